@@ -5,7 +5,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/session"
+	"github.com/zkrecipes/zkrecipes/internal/client/session"
 )
 
 // Conn is all that a recipe needs. [Client] implements it; embed one in a type

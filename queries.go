@@ -1,7 +1,7 @@
 package zkrecipes
 
 import (
-	"github.com/zkrecipes/zkrecipes/internal/session"
+	"github.com/zkrecipes/zkrecipes/internal/client/session"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 

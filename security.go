@@ -4,8 +4,8 @@ import (
 	"crypto/tls"
 	"errors"
 
-	"github.com/zkrecipes/zkrecipes/internal/driver"
-	"github.com/zkrecipes/zkrecipes/internal/session"
+	"github.com/zkrecipes/zkrecipes/internal/client/driver"
+	"github.com/zkrecipes/zkrecipes/internal/client/session"
 )
 
 // WithTLS encrypts every connection, also those of [WithDialer]. A nil config

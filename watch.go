@@ -5,7 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/zkrecipes/zkrecipes/internal/follow"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 )
 
 // NodeState is a node as [Client.WatchNode] saw it.

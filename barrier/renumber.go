@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/renumber"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/renumber"
 )
 
 func (m member) overflows() bool { return m.number < 0 || m.number >= renumber.Limit }

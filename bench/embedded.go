@@ -12,7 +12,7 @@ import (
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/bench/internal/trial"
 	"github.com/zkrecipes/zkrecipes/embedded"
-	"github.com/zkrecipes/zkrecipes/internal/realzk"
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 )
 
 // These compare servers, so each side brings its own: -servers and -delay do not apply.

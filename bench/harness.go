@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes/bench/internal/trial"
-	"github.com/zkrecipes/zkrecipes/internal/realzk"
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 )
 
 // harness is the JVM that runs Curator's sides. It starts on first use.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/zkrecipes/zkrecipes/bench/internal/trial"
-	"github.com/zkrecipes/zkrecipes/internal/realzk"
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 )
 
 func init() {

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes/campaign/internal/history"
-	"github.com/zkrecipes/zkrecipes/internal/faults"
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 )
 
 // route is one session's proxies, one for each server.

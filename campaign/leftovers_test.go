@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes/embedded"
-	"github.com/zkrecipes/zkrecipes/internal/realzk"
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 )
 
 func TestLeftoverNodesAreFound(t *testing.T) {

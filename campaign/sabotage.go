@@ -28,7 +28,7 @@ func (s sabotage) String() string { return s.name }
 var sabotages = []sabotage{
 	{
 		name: "lease", // the last reply plus the timeout
-		file: "internal/session/lease.go",
+		file: "internal/client/session/lease.go",
 		edits: map[string]string{
 			"passedQuorum bool) {\n":          "passedQuorum bool) {\nl.vouched = now\n",
 			"l.vouched.Add(l.sixteenths(15))": "l.vouched.Add(l.timeout)",
@@ -38,7 +38,7 @@ var sabotages = []sabotage{
 	},
 	{
 		name: "retry", // send a write again when its reply is lost
-		file: "internal/session/settle.go",
+		file: "internal/client/session/settle.go",
 		edits: map[string]string{
 			":= in.rebuildResults(d, w, matches)\n": ":= in.rebuildResults(d, w, matches)\nif true {\nf.retry(w)\nreturn\n}\n",
 		},

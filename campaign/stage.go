@@ -14,8 +14,8 @@ import (
 
 	"github.com/zkrecipes/zkrecipes/campaign/internal/check"
 	"github.com/zkrecipes/zkrecipes/campaign/internal/history"
-	"github.com/zkrecipes/zkrecipes/internal/faults"
-	"github.com/zkrecipes/zkrecipes/internal/realzk"
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 )
 
 // stage is the servers, the clients and the links between them.

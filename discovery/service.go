@@ -9,7 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/zkrecipes/zkrecipes/internal/core"
-	"github.com/zkrecipes/zkrecipes/internal/mirror"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/pathcache"
 )

@@ -32,8 +32,8 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/core"
-	"github.com/zkrecipes/zkrecipes/internal/follow"
-	"github.com/zkrecipes/zkrecipes/internal/waitline"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 )
 
 var (

@@ -10,9 +10,9 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/election"
-	"github.com/zkrecipes/zkrecipes/internal/faults"
-	"github.com/zkrecipes/zkrecipes/internal/holdtest"
-	"github.com/zkrecipes/zkrecipes/internal/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
+	"github.com/zkrecipes/zkrecipes/internal/testing/holdtest"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 )
 
 const path = holdtest.Path

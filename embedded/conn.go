@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/tree"
+	"github.com/zkrecipes/zkrecipes/internal/server/tree"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 

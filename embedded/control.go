@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zkrecipes/zkrecipes/internal/tree"
+	"github.com/zkrecipes/zkrecipes/internal/server/tree"
 )
 
 // Stop disconnects all clients and turns new ones away until a restart. No

@@ -5,8 +5,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/store"
-	"github.com/zkrecipes/zkrecipes/internal/tree"
+	"github.com/zkrecipes/zkrecipes/internal/server/store"
+	"github.com/zkrecipes/zkrecipes/internal/server/tree"
 )
 
 type saver interface {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/zkrecipes/zkrecipes/internal/store"
+	"github.com/zkrecipes/zkrecipes/internal/server/store"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/faults"
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 )
 
 // Link is one client's network path to the server, which a test can break while

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zkrecipes/zkrecipes/internal/tree"
+	"github.com/zkrecipes/zkrecipes/internal/server/tree"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/memconn"
-	"github.com/zkrecipes/zkrecipes/internal/tree"
+	"github.com/zkrecipes/zkrecipes/internal/server/memconn"
+	"github.com/zkrecipes/zkrecipes/internal/server/tree"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/store"
+	"github.com/zkrecipes/zkrecipes/internal/server/store"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 

@@ -18,8 +18,8 @@ import (
 	"github.com/zkrecipes/zkrecipes/counter"
 	"github.com/zkrecipes/zkrecipes/embedded"
 	"github.com/zkrecipes/zkrecipes/idgen"
-	"github.com/zkrecipes/zkrecipes/internal/faults"
-	"github.com/zkrecipes/zkrecipes/internal/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 )
 
 func TestMain(m *testing.M) { zktest.Main(m) }

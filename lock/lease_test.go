@@ -11,7 +11,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/embedded"
-	"github.com/zkrecipes/zkrecipes/internal/holdtest"
+	"github.com/zkrecipes/zkrecipes/internal/testing/holdtest"
 	"github.com/zkrecipes/zkrecipes/lock"
 )
 

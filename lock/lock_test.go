@@ -15,10 +15,10 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/embedded"
-	"github.com/zkrecipes/zkrecipes/internal/faults"
-	"github.com/zkrecipes/zkrecipes/internal/holdtest"
-	"github.com/zkrecipes/zkrecipes/internal/session"
-	"github.com/zkrecipes/zkrecipes/internal/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/client/session"
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
+	"github.com/zkrecipes/zkrecipes/internal/testing/holdtest"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/lock"
 )
 

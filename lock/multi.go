@@ -9,7 +9,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/core"
-	"github.com/zkrecipes/zkrecipes/internal/waitline"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 )
 
 // Multi takes several locks as one. Every Multi takes its paths in sorted

@@ -25,8 +25,8 @@ import (
 	"iter"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/follow"
-	"github.com/zkrecipes/zkrecipes/internal/mirror"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 )
 
 // Node is the cached state of a node.

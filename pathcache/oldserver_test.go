@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
-	"github.com/zkrecipes/zkrecipes/internal/zktest"
 )
 
 // A server without persistent watches is refused before any cache can depend on it.

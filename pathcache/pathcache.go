@@ -29,7 +29,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/core"
-	"github.com/zkrecipes/zkrecipes/internal/mirror"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 )
 
 // Unlimited is the depth of a whole tree.

@@ -9,7 +9,7 @@ import (
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/gather"
-	"github.com/zkrecipes/zkrecipes/internal/seglog"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 )
 
 const maxClaimsAtOnce = 128

@@ -8,8 +8,8 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/core"
-	"github.com/zkrecipes/zkrecipes/internal/seglog"
-	"github.com/zkrecipes/zkrecipes/internal/waitline"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 )
 

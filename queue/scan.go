@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/seglog"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/core"
-	"github.com/zkrecipes/zkrecipes/internal/follow"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 )
 

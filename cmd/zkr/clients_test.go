@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/zkrecipes/zkrecipes/internal/realzk"
-	"github.com/zkrecipes/zkrecipes/internal/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 )
 
 func serveForJava(t *testing.T) (addr string) {

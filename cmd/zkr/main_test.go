@@ -21,9 +21,9 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/zkrecipes/zkrecipes/internal/realzk"
-	"github.com/zkrecipes/zkrecipes/internal/testcert"
-	"github.com/zkrecipes/zkrecipes/internal/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
+	"github.com/zkrecipes/zkrecipes/internal/testing/testcert"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 )
 
 // TestMain puts this program on the PATH as zkr.

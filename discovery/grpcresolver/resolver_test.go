@@ -19,7 +19,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/codec"
 	"github.com/zkrecipes/zkrecipes/discovery"
 	"github.com/zkrecipes/zkrecipes/discovery/grpcresolver"
-	"github.com/zkrecipes/zkrecipes/internal/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 )
 
 func TestMain(m *testing.M) { zktest.Main(m) }

@@ -8,7 +8,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/realzk"
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 )
 
 const batchSize = 500

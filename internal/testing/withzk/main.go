@@ -1,0 +1,53 @@
+// Withzk runs a command beside a real ZooKeeper, whose address it passes in
+// ZKRECIPES_TEST_SERVERS, and exits with the command's code.
+//
+//	go run ./internal/testing/withzk -- go test -race ./...
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
+)
+
+func main() {
+	flag.Usage = func() { fmt.Fprintln(os.Stderr, "usage: withzk -- COMMAND [ARGUMENT...]") }
+	flag.Parse()
+	if flag.NArg() == 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	err := run(flag.Args())
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+		os.Exit(exit.ExitCode())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "withzk:", err)
+		os.Exit(1)
+	}
+}
+
+func run(command []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	server, err := realzk.Start(ctx, realzk.ForTests())
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env = append(os.Environ(), realzk.ServersEnv+"="+server.Addr())
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+	cmd.WaitDelay = 5 * time.Second
+	return cmd.Run()
+}
