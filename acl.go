@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // ACL grants permissions to one identity. A node has a list of them.
@@ -68,12 +68,12 @@ func ParseACL(text string) ([]ACL, error) {
 		}
 		entry, err := parseACLEntry(item)
 		if err != nil {
-			return nil, core.Because(ErrInvalidACL, "entry %d: %w", len(acl)+1, err)
+			return nil, zkconn.Because(ErrInvalidACL, "entry %d: %w", len(acl)+1, err)
 		}
 		acl = append(acl, entry)
 	}
 	if len(acl) == 0 {
-		return nil, core.Because(ErrInvalidACL, "it has no entry")
+		return nil, zkconn.Because(ErrInvalidACL, "it has no entry")
 	}
 	return acl, nil
 }

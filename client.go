@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/session"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Client is a connection to an ensemble. It is safe for many goroutines, and
@@ -29,12 +29,12 @@ func Connect(ctx context.Context, servers string, options ...Option) (*Client, e
 	config := defaultConfig()
 	var err error
 	if config.Servers, config.Chroot, err = parseConnectString(servers); err != nil {
-		return nil, core.Named("connect", "", core.Because(core.ErrInvalidArgument, "connect string: %w", err))
+		return nil, zkconn.Named("connect", "", zkconn.Because(ErrInvalidArgument, "connect string: %w", err))
 	}
 	target := strings.Join(config.Servers, ",") + config.Chroot
 	for _, apply := range options {
 		if err := apply(&config); err != nil {
-			return nil, core.Named("connect", target, core.Because(core.ErrInvalidArgument, "%w", err))
+			return nil, zkconn.Named("connect", target, zkconn.Because(ErrInvalidArgument, "%w", err))
 		}
 	}
 	if config.ACL == nil {
@@ -42,7 +42,7 @@ func Connect(ctx context.Context, servers string, options ...Option) (*Client, e
 	}
 	sessions, err := session.Connect(ctx, config)
 	if err != nil {
-		return nil, core.Named("connect", target, err)
+		return nil, zkconn.Named("connect", target, err)
 	}
 	return &Client{sessions: sessions}, nil
 }

@@ -6,8 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -31,7 +31,7 @@ func (c *Client) DeleteGuaranteed(ctx context.Context, path string) error {
 	}
 	if c.backgroundDeletes.Add(1) > maxBackgroundDeletes {
 		c.backgroundDeletes.Add(-1)
-		return core.Named("delete", path, core.Because(ErrTooLarge, "%d deletes are waiting already", maxBackgroundDeletes))
+		return zkconn.Named("delete", path, zkconn.Because(ErrTooLarge, "%d deletes are waiting already", maxBackgroundDeletes))
 	}
 	outcome := make(chan error, 1)
 	err := c.sessions.Go(func(background context.Context) {
@@ -43,13 +43,13 @@ func (c *Client) DeleteGuaranteed(ctx context.Context, path string) error {
 	})
 	if err != nil {
 		c.backgroundDeletes.Add(-1)
-		return core.Named("delete", path, err)
+		return zkconn.Named("delete", path, err)
 	}
 	select {
 	case err := <-outcome:
 		return err
 	case <-ctx.Done():
-		return core.Named("delete", path, core.Ended(ctx))
+		return zkconn.Named("delete", path, zkconn.Ended(ctx))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes/internal/client/session"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Stat is a node's metadata.
@@ -34,7 +35,7 @@ type (
 	// and Node, the [OwnedNode] of an ephemeral create.
 	Result = session.Result
 	// Mode is the kind of node to create.
-	Mode = wire.CreateMode
+	Mode = zkconn.Mode
 )
 
 // The kinds of operation.
@@ -49,11 +50,11 @@ const (
 // The kinds of node. A sequential node's name gets a ten-digit number appended.
 // The server deletes a container once its last child is gone.
 const (
-	Persistent           = wire.Persistent
-	PersistentSequential = wire.PersistentSequential
-	Ephemeral            = wire.Ephemeral
-	EphemeralSequential  = wire.EphemeralSequential
-	Container            = wire.Container
+	Persistent           = zkconn.Persistent
+	PersistentSequential = zkconn.PersistentSequential
+	Ephemeral            = zkconn.Ephemeral
+	EphemeralSequential  = zkconn.EphemeralSequential
+	Container            = zkconn.Container
 )
 
 // CreateOption changes how a node is created.
@@ -90,9 +91,9 @@ func CreateOp(path string, data []byte, options ...CreateOption) Op {
 		apply(&op)
 	}
 	if op.TTL != 0 && op.Mode == Persistent {
-		op.Mode = wire.PersistentTTL
+		op.Mode = zkconn.PersistentTTL
 	} else if op.TTL != 0 && op.Mode == PersistentSequential {
-		op.Mode = wire.PersistentSequentialTTL
+		op.Mode = zkconn.PersistentSequentialTTL
 	}
 	return op
 }

@@ -2,7 +2,7 @@ package zkrecipes
 
 import (
 	"github.com/zkrecipes/zkrecipes/internal/client/session"
-	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 type (
@@ -12,15 +12,15 @@ type (
 	// Event is a hint that a node changed: its Type and Path.
 	Event = session.Event
 	// EventType says what happened to a node.
-	EventType = wire.EventType
+	EventType = zkconn.EventType
 )
 
 // The types of event.
 const (
-	NodeCreated         = wire.NodeCreated
-	NodeDeleted         = wire.NodeDeleted
-	NodeDataChanged     = wire.NodeDataChanged
-	NodeChildrenChanged = wire.NodeChildrenChanged
+	NodeCreated         = zkconn.NodeCreated
+	NodeDeleted         = zkconn.NodeDeleted
+	NodeDataChanged     = zkconn.NodeDataChanged
+	NodeChildrenChanged = zkconn.NodeChildrenChanged
 )
 
 // DataQuery reads a node's Data and Stat. It sets no watch on a missing node.

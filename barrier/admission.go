@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -77,7 +77,7 @@ func (d *Double) advance(ctx context.Context, node *zkrecipes.OwnedNode, self me
 		return nil, errPlaceLost
 	}
 	if oldest := members[0]; oldest.size != d.size {
-		return nil, core.Because(ErrMismatch, "%d here and %d in %s", d.size, oldest.size, oldest.name)
+		return nil, zkconn.Because(ErrMismatch, "%d here and %d in %s", d.size, oldest.size, oldest.name)
 	}
 	line := slices.DeleteFunc(members[:place+1], func(m member) bool { return m.size != d.size })
 	if len(line) < d.size {

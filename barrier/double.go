@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // MaxSize is the most members that a round can have, as one transaction admits them all.
@@ -15,11 +15,11 @@ const MaxSize = 4000
 
 var (
 	// ErrMismatch says that the path is in use by members with another size.
-	ErrMismatch = core.NewError("the barrier's members disagree about its size", core.Fatal)
+	ErrMismatch = zkconn.NewError("the barrier's members disagree about its size", zkconn.Fatal)
 	// ErrEntered says that the member is inside already, or busy with another call.
-	ErrEntered = core.NewError("the member has entered already", core.State)
+	ErrEntered = zkconn.NewError("the member has entered already", zkconn.State)
 	// ErrNotEntered says that the member has no round to leave.
-	ErrNotEntered = core.NewError("the member has not entered", core.State)
+	ErrNotEntered = zkconn.NewError("the member has not entered", zkconn.State)
 )
 
 // Double is one member of a double barrier. It calls Enter and Leave in turn,
@@ -49,11 +49,11 @@ func NewDouble(conn zkrecipes.Conn, path string, size int) *Double {
 }
 
 // Enter waits until the member's round is full. After an error it is not a member.
-func (d *Double) Enter(ctx context.Context) error { return core.Named("enter", d.path, d.enter(ctx)) }
+func (d *Double) Enter(ctx context.Context) error { return zkconn.Named("enter", d.path, d.enter(ctx)) }
 
 func (d *Double) enter(ctx context.Context) (err error) {
 	if d.size < 1 || d.size > MaxSize {
-		return core.Because(core.ErrInvalidArgument, "the size must be from 1 to %d, not %d", MaxSize, d.size)
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the size must be from 1 to %d, not %d", MaxSize, d.size)
 	}
 	if !d.busy.TryLock() {
 		return ErrEntered
@@ -68,7 +68,7 @@ func (d *Double) enter(ctx context.Context) (err error) {
 			return err
 		}
 		if ctx.Err() != nil {
-			return core.Ended(ctx) // whatever was written is taken back
+			return zkconn.Ended(ctx) // whatever was written is taken back
 		}
 	}
 }
@@ -80,11 +80,11 @@ func sessionEnded(err error) bool {
 // Leave gives up the member's place and waits until the rest of its round have
 // left or died. If ctx ends first, the member has left all the same: it may call
 // Leave again to go on waiting, or Enter for the next round.
-func (d *Double) Leave(ctx context.Context) error { return core.Named("leave", d.path, d.leave(ctx)) }
+func (d *Double) Leave(ctx context.Context) error { return zkconn.Named("leave", d.path, d.leave(ctx)) }
 
 func (d *Double) leave(ctx context.Context) error {
 	if !d.busy.TryLock() {
-		return core.Because(ErrNotEntered, "another call is in progress")
+		return zkconn.Because(ErrNotEntered, "another call is in progress")
 	}
 	defer d.busy.Unlock()
 	r := d.round
@@ -102,7 +102,7 @@ func (d *Double) leave(ctx context.Context) error {
 		return err
 	}
 	if d.round = nil; r.lost {
-		return core.Because(core.ErrLost, "the session ended inside the barrier, so the others may not have waited")
+		return zkconn.Because(zkrecipes.ErrLost, "the session ended inside the barrier, so the others may not have waited")
 	}
 	return nil
 }

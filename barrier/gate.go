@@ -31,7 +31,7 @@ import (
 	"errors"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Gate holds back all who wait while it is set. It is safe for many goroutines.
@@ -83,7 +83,7 @@ func (g *Gate) Wait(ctx context.Context) error {
 			return nil
 		}
 		if err := watcher.Wait(ctx); err != nil {
-			return core.Named("wait", g.path, err)
+			return zkconn.Named("wait", g.path, err)
 		}
 	}
 }

@@ -31,13 +31,13 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/nodecache"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // ErrInvalid is a value that the codec or the validator refused. It wraps their error.
-var ErrInvalid = core.NewError("invalid value", core.Fatal)
+var ErrInvalid = zkconn.NewError("invalid value", zkconn.Fatal)
 
 // State is the value in force and where it stands.
 type State[T any] struct {
@@ -97,7 +97,7 @@ func Open[T any](ctx context.Context, conn zkrecipes.Conn, path string, format c
 	}
 	if c.hasDefault {
 		if err := c.check(c.fallback); err != nil {
-			return nil, core.Named("open config", path, core.Because(ErrInvalid, "the default: %w", err))
+			return nil, zkconn.Named("open config", path, zkconn.Because(ErrInvalid, "the default: %w", err))
 		}
 	}
 	var err error
@@ -160,9 +160,9 @@ func (c *Config[T]) adopt(node nodecache.Node) {
 	if node.Exists {
 		value, err = c.decode(node.Data)
 	} else if err = c.check(value); err != nil {
-		err = core.Because(ErrInvalid, "%w, and there is no default: %w", zkrecipes.ErrNoNode, err)
+		err = zkconn.Because(ErrInvalid, "%w, and there is no default: %w", zkrecipes.ErrNoNode, err)
 	}
-	if c.seen, c.rejected = node, core.Named("read config", c.path, err); err != nil {
+	if c.seen, c.rejected = node, zkconn.Named("read config", c.path, err); err != nil {
 		c.conn.Logger().Warn("bad config value ignored", zap.Error(c.rejected))
 		return
 	}
@@ -181,7 +181,7 @@ func (c *Config[T]) decode(data []byte) (T, error) {
 		err = c.check(value)
 	}
 	if err != nil {
-		err = core.Because(ErrInvalid, "%w", err)
+		err = zkconn.Because(ErrInvalid, "%w", err)
 	}
 	return value, err
 }

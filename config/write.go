@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // catchUpLimit is how long a writer waits to see its own write. By then the state is stale.
@@ -17,7 +17,7 @@ const catchUpLimit = 5 * time.Second
 func (c *Config[T]) Set(ctx context.Context, value T) error {
 	data, err := c.encode(value)
 	if err != nil {
-		return core.Named("set config", c.path, err)
+		return zkconn.Named("set config", c.path, err)
 	}
 	for {
 		err := c.write(ctx, zkrecipes.SetOp(c.path, data, zkrecipes.AnyVersion))
@@ -53,19 +53,19 @@ func (c *Config[T]) updateInTurn(ctx context.Context, change func(T) (T, error))
 	case c.updating <- struct{}{}:
 		defer func() { <-c.updating }()
 	case <-ctx.Done():
-		return value, core.Named("update config", c.path, core.Ended(ctx))
+		return value, zkconn.Named("update config", c.path, zkconn.Ended(ctx))
 	}
 	for {
 		old, node, err := c.readLatest(ctx)
 		if err != nil {
-			return value, core.Named("update config", c.path, err)
+			return value, zkconn.Named("update config", c.path, err)
 		}
 		if value, err = change(old); err != nil {
 			return value, err
 		}
 		data, err := c.encode(value)
 		if err != nil {
-			return value, core.Named("update config", c.path, err)
+			return value, zkconn.Named("update config", c.path, err)
 		}
 		if err = c.swap(ctx, node, data); !errors.Is(err, errOvertaken) {
 			return value, err
@@ -125,7 +125,7 @@ func overtakenIf(err, sign error) error {
 func (c *Config[T]) encode(value T) ([]byte, error) {
 	data, err := c.codec.Encode(value)
 	if err != nil {
-		return nil, core.Because(ErrInvalid, "%w", err)
+		return nil, zkconn.Because(ErrInvalid, "%w", err)
 	}
 	_, err = c.decode(data)
 	return data, err

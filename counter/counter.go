@@ -29,14 +29,14 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var (
 	// ErrOverflow says that a sum does not fit in 64 bits. The value is unchanged.
-	ErrOverflow = core.NewError("the counter would overflow", core.State)
+	ErrOverflow = zkconn.NewError("the counter would overflow", zkconn.State)
 	// ErrNotCounter says that the node holds data of another kind.
-	ErrNotCounter = core.NewError("the node is not a counter", core.Fatal)
+	ErrNotCounter = zkconn.NewError("the node is not a counter", zkconn.Fatal)
 
 	errUnexpected = errors.New("the counter has another value")
 )
@@ -68,7 +68,7 @@ func New(conn zkrecipes.Conn, path string) *Counter {
 // Get returns the value, with every change that finished before the call.
 func (c *Counter) Get(ctx context.Context) (int64, error) {
 	found, err := c.read(ctx, true)
-	return found.value, core.Named("get", c.path, err)
+	return found.value, zkconn.Named("get", c.path, err)
 }
 
 // Add adds delta, which may be negative, and returns the new value.
@@ -77,9 +77,9 @@ func (c *Counter) Add(ctx context.Context, delta int64) (int64, error) {
 		if sum := value + delta; sum > value == (delta > 0) {
 			return sum, nil
 		}
-		return 0, core.Because(ErrOverflow, "%d%+d", value, delta)
+		return 0, zkconn.Because(ErrOverflow, "%d%+d", value, delta)
 	})
-	return result.value, core.Named("add", c.path, result.err)
+	return result.value, zkconn.Named("add", c.path, result.err)
 }
 
 // CompareAndSet stores value if the counter equals expected, and reports whether it did.
@@ -93,7 +93,7 @@ func (c *Counter) CompareAndSet(ctx context.Context, expected, value int64) (boo
 	if errors.Is(result.err, errUnexpected) {
 		return false, nil
 	}
-	return result.err == nil, core.Named("compare and set", c.path, result.err)
+	return result.err == nil, zkconn.Named("compare and set", c.path, result.err)
 }
 
 // reading is the counter's node at one moment.
@@ -121,7 +121,7 @@ func (c *Counter) read(ctx context.Context, synced bool) (reading, error) {
 	case len(node.Data) == encodedSize:
 		found.value = int64(binary.BigEndian.Uint64(node.Data))
 	case len(node.Data) > 0:
-		err = core.Because(ErrNotCounter, "it has %d bytes, not %d", len(node.Data), encodedSize)
+		err = zkconn.Because(ErrNotCounter, "it has %d bytes, not %d", len(node.Data), encodedSize)
 	}
 	return found, err
 }

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/gather"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // queues has an entry for each counter with changes in progress. Through it the
@@ -47,7 +47,7 @@ type outcome struct {
 // submit queues a change and waits for its outcome.
 func (c *Counter) submit(ctx context.Context, apply func(int64) (int64, error)) outcome {
 	if ctx.Err() != nil {
-		return outcome{err: core.Ended(ctx)}
+		return outcome{err: zkconn.Ended(ctx)}
 	}
 	ch := &change{apply: apply, done: make(chan outcome, 1)}
 	queuesMu.Lock()
@@ -67,7 +67,7 @@ func (c *Counter) submit(ctx context.Context, apply func(int64) (int64, error)) 
 	case result := <-ch.done:
 		return result
 	case <-ctx.Done():
-		q.giveUp(ch, core.Ended(ctx))
+		q.giveUp(ch, zkconn.Ended(ctx))
 		return <-ch.done
 	}
 }
@@ -84,7 +84,7 @@ func (q *queue) giveUp(ch *change, cause error) {
 		q.waiting = slices.DeleteFunc(q.waiting, func(other *change) bool { return other == ch })
 		ch.answer(outcome{err: cause})
 	case q.callers > 0:
-		ch.answer(outcome{err: core.Because(core.ErrUnknownOutcome, "%w", cause)})
+		ch.answer(outcome{err: zkconn.Because(zkrecipes.ErrUnknownOutcome, "%w", cause)})
 	default:
 		// The write is cancelled now, and will say whether it had been sent.
 	}

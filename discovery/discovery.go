@@ -34,8 +34,8 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/group"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Registry is the services under one base path. It is safe for many goroutines.
@@ -113,10 +113,10 @@ func (r *Registry) decodeOrSkip(service, id string, data []byte) (Instance, bool
 
 func (r *Registry) servicePath(op, service string) (string, error) {
 	if err := zpath.Validate(r.base, false); err != nil {
-		return "", core.Named(op, r.base, core.Because(core.ErrInvalidPath, "%w", err))
+		return "", zkconn.Named(op, r.base, zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err))
 	}
 	if service == "" {
-		return "", core.Named(op, r.base, core.Because(core.ErrInvalidArgument, "the service has no name"))
+		return "", zkconn.Named(op, r.base, zkconn.Because(zkrecipes.ErrInvalidArgument, "the service has no name"))
 	}
 	return zpath.Join(r.base, zpath.Escape(service)), nil
 }
@@ -152,7 +152,7 @@ func (r *Registration) encode(i Instance) ([]byte, error) {
 		err = errors.New("an instance cannot change its name or id")
 	}
 	if err != nil {
-		return nil, core.Named("register", r.path, core.Because(core.ErrInvalidArgument, "%w", err))
+		return nil, zkconn.Named("register", r.path, zkconn.Because(zkrecipes.ErrInvalidArgument, "%w", err))
 	}
 	return data, nil
 }

@@ -8,11 +8,11 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // ErrNoInstances says that a service has no enabled instance to pick.
-var ErrNoInstances = core.NewError("the service has no enabled instance", core.State)
+var ErrNoInstances = zkconn.NewError("the service has no enabled instance", zkconn.State)
 
 // Pick is the instance chosen for one request.
 type Pick struct {

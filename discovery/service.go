@@ -8,10 +8,10 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/pathcache"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // State is a service's instances at one moment.
@@ -64,7 +64,7 @@ func (r *Registry) Open(ctx context.Context, service string) (*Service, error) {
 		return nil, err
 	}
 	s := &Service{
-		registry: r, name: service, noInstances: core.Named("pick", path, ErrNoInstances),
+		registry: r, name: service, noInstances: zkconn.Named("pick", path, ErrNoInstances),
 		cache: cache, decoded: map[string]*candidate{},
 	}
 	s.adopt(cache.Snapshot())

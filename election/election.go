@@ -31,14 +31,14 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var (
 	// ErrNoLeader says that there is no candidate.
-	ErrNoLeader = core.NewError("no leader", core.State)
+	ErrNoLeader = zkconn.NewError("no leader", zkconn.State)
 	// ErrMismatch says that the path is in use by contenders with other rules.
 	ErrMismatch = waitline.ErrMismatch
 )
@@ -98,7 +98,7 @@ func (e *Election) Run(ctx context.Context, id string, lead func(ctx context.Con
 			return err
 		}
 	}
-	return core.Named("campaign", line.Dir, core.Ended(ctx))
+	return zkconn.Named("campaign", line.Dir, zkconn.Ended(ctx))
 }
 
 // Candidate is a leader, or one who waits to lead.
@@ -116,7 +116,7 @@ func candidate(c waitline.Contender) Candidate {
 func (e *Election) Leader(ctx context.Context) (Candidate, error) {
 	first, err := e.line.First(ctx, nil)
 	if err == nil && !first.Holds {
-		err = core.Named("find leader", e.line.Dir, ErrNoLeader)
+		err = zkconn.Named("find leader", e.line.Dir, ErrNoLeader)
 	}
 	return candidate(first), err
 }

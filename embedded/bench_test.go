@@ -12,6 +12,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 type noLog struct{}
@@ -63,7 +64,7 @@ type workload func(path string) []wire.Op
 
 func benchmarkThroughput(b *testing.B, warmUp int, addr func(*testing.B) string) {
 	data := make([]byte, 100)
-	child := func(path string, mode wire.CreateMode) wire.Op {
+	child := func(path string, mode zkconn.Mode) wire.Op {
 		op := create(path+"/child", mode)
 		op.Data = data
 		return op
@@ -71,8 +72,8 @@ func benchmarkThroughput(b *testing.B, warmUp int, addr func(*testing.B) string)
 	workloads := map[string]workload{
 		"get":    func(path string) []wire.Op { return []wire.Op{get(path)} },
 		"set":    func(path string) []wire.Op { return []wire.Op{set(path, data)} },
-		"create": func(path string) []wire.Op { return []wire.Op{child(path, wire.PersistentSequential)} },
-		"churn":  func(path string) []wire.Op { return []wire.Op{child(path, wire.Ephemeral), remove(path + "/child")} },
+		"create": func(path string) []wire.Op { return []wire.Op{child(path, zkconn.PersistentSequential)} },
+		"churn":  func(path string) []wire.Op { return []wire.Op{child(path, zkconn.Ephemeral), remove(path + "/child")} },
 	}
 	// Creates come last, so that the others do not run on a server that they filled.
 	for _, name := range []string{"get", "set", "churn", "create"} {
@@ -95,7 +96,7 @@ type load struct{ sessions, depth int }
 func runLoad(b *testing.B, addr string, cycle workload, l load, requests int) {
 	var clients []func()
 	for range l.sessions {
-		p, node := dialTCP(b, addr).open(testTimeout), create("/bench-"+rand.Text(), wire.Persistent)
+		p, node := dialTCP(b, addr).open(testTimeout), create("/bench-"+rand.Text(), zkconn.Persistent)
 		node.Data = make([]byte, 100)
 		p.must(node)
 		defer p.must(wire.Op{Code: wire.OpClose})

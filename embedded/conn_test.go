@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 func (s *Server) backlog() (size int) {
@@ -23,7 +24,7 @@ func (s *Server) backlog() (size int) {
 }
 
 func withBigNode(p *peer) *peer {
-	p.must(create("/big", wire.Persistent))
+	p.must(create("/big", zkconn.Persistent))
 	p.must(set("/big", make([]byte, 1_000_000)))
 	return p
 }
@@ -59,7 +60,7 @@ func TestMalformedBodyIsRefusedAndTheConnectionStays(t *testing.T) {
 		require.Equal(t, wire.ErrMarshalling, outcome, code)
 	}
 	for _, code := range []wire.OpCode{wire.OpMulti, wire.OpMultiRead} {
-		outcome, _ := p.call(code, multiBody(create("/a", wire.Persistent), get("/a")))
+		outcome, _ := p.call(code, multiBody(create("/a", zkconn.Persistent), get("/a")))
 		require.Equal(t, wire.ErrMarshalling, outcome, code)
 	}
 	outcome, _ := p.call(wire.OpReconfig, truncated)
@@ -111,7 +112,7 @@ func TestWatcherThatStopsReadingIsDropped(t *testing.T) {
 	inBubble(t, func(t *testing.T, srv *Server) {
 		slow, writer := connect(t, srv), connect(t, srv)
 		path := "/" + strings.Repeat("n", 100_000)
-		writer.must(create(path, wire.Persistent))
+		writer.must(create(path, zkconn.Persistent))
 		slow.must(watchAll("/"))
 		for range maxBacklog/len(path) + 20 {
 			writer.must(set(path, nil))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var seeds = flag.Uint64("seeds", 12, "how many random runs to compare with real ZooKeeper")
@@ -84,7 +85,7 @@ func newSide(t *testing.T, addr, root string) *side {
 	for i := range s.clients {
 		s.clients[i] = dialTCP(t, addr).open(testTimeout)
 	}
-	s.clients[0].must(create(root, wire.Persistent))
+	s.clients[0].must(create(root, zkconn.Persistent))
 	s.clients[0].must(login("ann:1"))
 	return s
 }

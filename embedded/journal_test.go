@@ -10,6 +10,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes/internal/server/store"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // slowDisk makes each save wait for the test's verdict.
@@ -41,11 +42,11 @@ func TestNothingLeavesBeforeItsWriteIsSynced(t *testing.T) {
 		watcher.must(watchAll("/"))
 		disk := slowDown(t, srv)
 
-		writer.send(wire.OpCreate2, opBody(create("/first", wire.Persistent)))
+		writer.send(wire.OpCreate2, opBody(create("/first", zkconn.Persistent)))
 		writer.requireSilence()
 		reader.send(wire.OpExists, opBody(exists("/first")))
 		reader.requireSilence()
-		writer.send(wire.OpCreate2, opBody(create("/second", wire.Persistent)))
+		writer.send(wire.OpCreate2, opBody(create("/second", zkconn.Persistent)))
 		newcomer := dial(t, srv)
 		newcomer.write(frame(func(c *wire.Codec) { c.ConnectRequest(&wire.ConnectRequest{TimeoutMillis: 30_000}) }))
 		watcher.requireSilence()
@@ -89,7 +90,7 @@ func TestFailedSaveStopsTheServerUnanswered(t *testing.T) {
 	inBubble(t, func(t *testing.T, srv *Server) {
 		p := connect(t, srv)
 		disk, full := slowDown(t, srv), errors.New("disk full")
-		p.send(wire.OpCreate2, opBody(create("/lost", wire.Persistent)))
+		p.send(wire.OpCreate2, opBody(create("/lost", zkconn.Persistent)))
 		disk <- full
 		require.Empty(t, p.readToEnd())
 		<-srv.Done()
@@ -105,9 +106,9 @@ func TestSessionsAndCountersSurviveAReopening(t *testing.T) {
 		opts := []Option{WithDataDir(t.TempDir()), WithoutListener()}
 		srv := start(t, opts...)
 		returning, absent, closed := connect(t, srv), dial(t, srv).open(time.Second), connect(t, srv)
-		returning.must(create("/returning", wire.Ephemeral))
-		absent.must(create("/absent", wire.Ephemeral))
-		closed.must(create("/n", wire.EphemeralSequential))
+		returning.must(create("/returning", zkconn.Ephemeral))
+		absent.must(create("/absent", zkconn.Ephemeral))
+		closed.must(create("/n", zkconn.EphemeralSequential))
 		closed.must(wire.Op{Code: wire.OpClose})
 		require.Equal(t, wire.ErrNoNode, returning.do(remove("/missing")).Err)
 		require.NoError(t, srv.SetVersion("/", 41))
@@ -116,7 +117,7 @@ func TestSessionsAndCountersSurviveAReopening(t *testing.T) {
 		srv = start(t, opts...)
 		lastSeen := returning.zxid
 		p := dial(t, srv).resume(returning)
-		created := p.must(create("/n", wire.PersistentSequential))
+		created := p.must(create("/n", zkconn.PersistentSequential))
 		require.Equal(t, "/n0000000003", created.Path)
 		require.Equal(t, lastSeen+1, created.Stat.Czxid)
 		require.EqualValues(t, 41, p.must(get("/")).Stat.Version)
@@ -155,10 +156,10 @@ func TestRestartEmptyAlsoEmptiesTheDirectory(t *testing.T) {
 	dir := t.TempDir()
 	srv := start(t, WithDataDir(dir))
 	p := connect(t, srv)
-	p.must(create("/old", wire.Persistent))
-	p.must(create("/old/e", wire.Ephemeral))
+	p.must(create("/old", zkconn.Persistent))
+	p.must(create("/old/e", zkconn.Ephemeral))
 	srv.RestartEmpty()
-	connect(t, srv).must(create("/new", wire.Persistent))
+	connect(t, srv).must(create("/new", zkconn.Persistent))
 	require.NoError(t, srv.Close())
 
 	srv = start(t, WithDataDir(dir))

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 func dialLink(t *testing.T, link *Link) *peer {
@@ -20,7 +21,7 @@ func TestLinkBreaksOnlyItsOwnClient(t *testing.T) {
 	srv := start(t)
 	link, bystander := srv.NewLink(), dialTCP(t, srv.NewLink().Addr()).open(testTimeout)
 	p := dialTCP(t, link.Addr()).open(testTimeout)
-	p.must(create("/e", wire.Ephemeral))
+	p.must(create("/e", zkconn.Ephemeral))
 	require.Equal(t, p.session.SessionID, link.SessionID())
 
 	link.Cut()
@@ -56,8 +57,8 @@ func TestLostReplyLeavesTheWriteApplied(t *testing.T) {
 		link := srv.NewLink()
 		p := dialLink(t, link).open(testTimeout)
 		lost := link.LoseReply(Creates("/b"))
-		p.must(create("/a", wire.Persistent))
-		p.send(wire.OpCreate2, opBody(create("/b", wire.Persistent)))
+		p.must(create("/a", zkconn.Persistent))
+		p.send(wire.OpCreate2, opBody(create("/b", zkconn.Persistent)))
 		<-lost
 		require.Empty(t, p.readToEnd())
 		require.True(t, dialLink(t, link).resume(p).has("/b"))
@@ -70,7 +71,7 @@ func TestHeldRequestIsAppliedOnReleaseUnlessTheSessionMoved(t *testing.T) {
 			link, observer := srv.NewLink(), connect(t, srv)
 			p := dialLink(t, link).open(testTimeout)
 			held := link.Hold(AnyWrite())
-			p.send(wire.OpCreate2, opBody(create("/a", wire.Persistent)))
+			p.send(wire.OpCreate2, opBody(create("/a", zkconn.Persistent)))
 			<-held.Arrived()
 			require.False(t, observer.has("/a"))
 			if moved {

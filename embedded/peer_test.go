@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -233,9 +234,9 @@ func (p *peer) children(path string) []string {
 	return slices.Sorted(slices.Values(p.must(list(path)).Children))
 }
 
-func create(path string, mode wire.CreateMode) wire.Op {
+func create(path string, mode zkconn.Mode) wire.Op {
 	op := wire.Op{Code: wire.OpCreate2, Path: path, Mode: mode, ACL: openACL}
-	if mode == wire.Container {
+	if mode == zkconn.Container {
 		op.Code = wire.OpCreateContainer
 	} else if mode.HasTTL() {
 		op.Code, op.TTLMillis = wire.OpCreateTTL, time.Hour.Milliseconds()
@@ -268,6 +269,6 @@ func watching(op wire.Op) wire.Op {
 	return op
 }
 
-func event(what wire.EventType, path string) wire.Event {
+func event(what zkconn.EventType, path string) wire.Event {
 	return wire.Event{Type: what, State: wire.StateConnected, Path: path}
 }

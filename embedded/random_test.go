@@ -6,6 +6,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // janitor is the name and password of a user that no random request logs in as.
@@ -87,11 +88,11 @@ func (d *dice) acl() (acl []zk.ACL) {
 // TTL, since a real server would reap them at a moment of its own choosing.
 func (d *dice) create() wire.Op {
 	op := create(d.path(), pick(d,
-		wire.Persistent, wire.Persistent, wire.Persistent, wire.Ephemeral, wire.PersistentSequential,
-		wire.EphemeralSequential, wire.Container, wire.PersistentTTL, wire.PersistentSequentialTTL))
+		zkconn.Persistent, zkconn.Persistent, zkconn.Persistent, zkconn.Ephemeral, zkconn.PersistentSequential,
+		zkconn.EphemeralSequential, zkconn.Container, zkconn.PersistentTTL, zkconn.PersistentSequentialTTL))
 	op.Data, op.ACL = d.data(), d.acl()
 	switch {
-	case op.Mode == wire.Container:
+	case op.Mode == zkconn.Container:
 		op.Path = d.root + "/box"
 	case op.Mode.HasTTL() && d.oneIn(8):
 		op.TTLMillis = pick[int64](d, 0, -1, 1<<40)

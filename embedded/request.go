@@ -8,6 +8,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes/internal/server/tree"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // request is one request while it is being served.
@@ -142,7 +143,7 @@ func (s *Server) serveSetWatches(r *request) {
 		return
 	}
 	c := r.conn
-	s.watches.Resume(c, s.tree, &held, func(event wire.EventType, path string) { s.sendEvent(c, event, path) })
+	s.watches.Resume(c, s.tree, &held, func(event zkconn.EventType, path string) { s.sendEvent(c, event, path) })
 	if c.state != open { // dropped midway for its backlog
 		s.watches.Forget(c)
 	}
@@ -167,7 +168,7 @@ func (s *Server) publish(changes []tree.Change) {
 	}
 }
 
-func (s *Server) sendEvent(c *conn, event wire.EventType, path string) {
+func (s *Server) sendEvent(c *conn, event zkconn.EventType, path string) {
 	out, start := beginFrame(c, wire.ReplyHeader{Xid: wire.XidEvent, Zxid: -1})
 	out.Event(&wire.Event{Type: event, State: wire.StateConnected, Path: path})
 	s.traffic.events++

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 func TestStockDriverWorks(t *testing.T) {
@@ -65,10 +66,10 @@ func TestSweepReapsEmptiedContainersAndOutlivedNodes(t *testing.T) {
 	inBubble(t, func(t *testing.T, srv *Server) {
 		p := dial(t, srv).open(time.Minute)
 		for _, path := range []string{"/unused", "/outer", "/outer/inner"} {
-			p.must(create(path, wire.Container))
+			p.must(create(path, zkconn.Container))
 		}
-		p.must(create("/outer/inner/child", wire.Persistent))
-		brief := create("/brief", wire.PersistentTTL)
+		p.must(create("/outer/inner/child", zkconn.Persistent))
+		brief := create("/brief", zkconn.PersistentTTL)
 		brief.TTLMillis = 10_000
 		p.must(brief)
 		p.must(watching(get("/outer")))
@@ -82,12 +83,12 @@ func TestSweepReapsEmptiedContainersAndOutlivedNodes(t *testing.T) {
 		p.must(remove("/outer/inner/child"))
 		time.Sleep(sweepInterval - 17*time.Second)
 		require.Equal(t, []string{"unused", "zookeeper"}, p.children("/"))
-		require.Equal(t, []wire.Event{event(wire.NodeDeleted, "/outer")}, p.takeEvents())
+		require.Equal(t, []wire.Event{event(zkconn.NodeDeleted, "/outer")}, p.takeEvents())
 	})
 }
 
 func TestPresetCountersRunOut(t *testing.T) {
-	next := create("/n", wire.PersistentSequential)
+	next := create("/n", zkconn.PersistentSequential)
 	atTheEnd := func(srv *Server) *peer {
 		p := connect(t, srv)
 		require.NoError(t, srv.SetSequence("/", math.MaxInt32))
@@ -106,7 +107,7 @@ func TestPresetCountersRunOut(t *testing.T) {
 
 func TestOneShotWatchEndsAPersistentOne(t *testing.T) {
 	p := connect(t, start(t))
-	p.must(create("/a", wire.Persistent))
+	p.must(create("/a", zkconn.Persistent))
 	p.must(watchAll("/a"))
 	p.must(set("/a", nil))
 	p.must(set("/a", nil))
@@ -120,7 +121,7 @@ func TestOneShotWatchEndsAPersistentOne(t *testing.T) {
 
 func TestFourLetterWords(t *testing.T) {
 	srv := start(t)
-	connect(t, srv).must(create("/e", wire.Ephemeral))
+	connect(t, srv).must(create("/e", zkconn.Ephemeral))
 	ask := func(word string) string {
 		p := dialTCP(t, srv.Addr())
 		p.write([]byte(word))

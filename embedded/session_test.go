@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 func TestTimeoutIsHeldWithinBounds(t *testing.T) {
@@ -35,7 +36,7 @@ func TestHandshakeReplyHasTheClientsLayout(t *testing.T) {
 func TestSessionExpiresOneTimeoutAfterItsLastRequest(t *testing.T) {
 	inBubble(t, func(t *testing.T, srv *Server) {
 		watcher, owner := connect(t, srv), dial(t, srv).open(time.Second)
-		owner.must(create("/e", wire.Ephemeral))
+		owner.must(create("/e", zkconn.Ephemeral))
 		watcher.must(watching(get("/e")))
 		for range 5 {
 			time.Sleep(time.Second)
@@ -44,7 +45,7 @@ func TestSessionExpiresOneTimeoutAfterItsLastRequest(t *testing.T) {
 		silentFrom := time.Now()
 		require.Empty(t, owner.readToEnd())
 		require.Equal(t, time.Second+time.Millisecond, time.Since(silentFrom))
-		require.Equal(t, []wire.Event{event(wire.NodeDeleted, "/e")}, watcher.takeEvents())
+		require.Equal(t, []wire.Event{event(zkconn.NodeDeleted, "/e")}, watcher.takeEvents())
 
 		late := dial(t, srv).resume(owner)
 		require.Zero(t, late.session.SessionID)
@@ -63,7 +64,7 @@ func TestExpiryWaitsForTheNextTick(t *testing.T) {
 func TestWrongPasswordCostsTheConnectionButNotTheSession(t *testing.T) {
 	srv := start(t)
 	owner := connect(t, srv)
-	owner.must(create("/e", wire.Ephemeral))
+	owner.must(create("/e", zkconn.Ephemeral))
 	stranger := dial(t, srv)
 	stranger.handshake(wire.ConnectRequest{SessionID: owner.session.SessionID, Password: make([]byte, passwordSize)})
 	require.Equal(t, wire.ConnectResponse{Password: make([]byte, passwordSize)}, stranger.session)
@@ -74,14 +75,14 @@ func TestWrongPasswordCostsTheConnectionButNotTheSession(t *testing.T) {
 func TestRequestOnAnOldConnectionIsNeverApplied(t *testing.T) {
 	inBubble(t, func(t *testing.T, srv *Server) {
 		old := connect(t, srv)
-		old.must(create("/big", wire.Persistent))
+		old.must(create("/big", zkconn.Persistent))
 		old.must(set("/big", make([]byte, 1_000_000)))
 		// Unread replies leave the create waiting inside the server.
 		var pipeline []byte
 		for range 10 {
 			pipeline = append(pipeline, requestFrame(1, wire.OpGetData, opBody(get("/big")))...)
 		}
-		old.write(append(pipeline, requestFrame(2, wire.OpCreate2, opBody(create("/late", wire.Persistent)))...))
+		old.write(append(pipeline, requestFrame(2, wire.OpCreate2, opBody(create("/late", zkconn.Persistent)))...))
 		synctest.Wait()
 
 		resumed := dial(t, srv).resume(old)
@@ -94,8 +95,8 @@ func TestRequestOnAnOldConnectionIsNeverApplied(t *testing.T) {
 func TestRestartKeepsSessionsAndStartsTheirTimeoutsAfresh(t *testing.T) {
 	inBubble(t, func(t *testing.T, srv *Server) {
 		returning, absent := connect(t, srv), dial(t, srv).open(time.Second)
-		returning.must(create("/returning", wire.Ephemeral))
-		absent.must(create("/absent", wire.Ephemeral))
+		returning.must(create("/returning", zkconn.Ephemeral))
+		absent.must(create("/absent", zkconn.Ephemeral))
 
 		srv.Stop()
 		require.Empty(t, returning.readToEnd())
@@ -124,7 +125,7 @@ func TestRestartKeepsTheAddress(t *testing.T) {
 func TestRestartEmptyHangsUpOnClientsFromTheFuture(t *testing.T) {
 	srv := start(t)
 	old := connect(t, srv)
-	old.must(create("/gone", wire.Ephemeral))
+	old.must(create("/gone", zkconn.Ephemeral))
 	srv.RestartEmpty()
 	require.Equal(t, Stats{Nodes: 4}, srv.Stats())
 
@@ -137,7 +138,7 @@ func TestRestartEmptyHangsUpOnClientsFromTheFuture(t *testing.T) {
 func TestExpireRemovesAllThatASessionHeld(t *testing.T) {
 	srv := start(t)
 	owner, watcher := connect(t, srv), connect(t, srv)
-	owner.must(create("/e", wire.Ephemeral))
+	owner.must(create("/e", zkconn.Ephemeral))
 	owner.must(watching(list("/")))
 	watcher.must(watching(get("/e")))
 	require.Equal(t, Stats{Sessions: 2, Connections: 2, Watches: 2, Ephemerals: 1, Nodes: 5}, srv.Stats())

@@ -29,18 +29,18 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/pathcache"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var (
 	// ErrTaken says that another member has the id.
-	ErrTaken = core.NewError("another member has this id", core.State)
+	ErrTaken = zkconn.NewError("another member has this id", zkconn.State)
 	// ErrLeft says that a membership has ended by Leave.
-	ErrLeft = core.NewError("the member has left", core.State)
+	ErrLeft = zkconn.NewError("the member has left", zkconn.State)
 	// ErrDeleted says that a membership has ended because its group was deleted.
-	ErrDeleted = core.NewError("the group was deleted", core.State)
+	ErrDeleted = zkconn.NewError("the group was deleted", zkconn.State)
 )
 
 // maxDeleteRounds stops a Delete that members keep overtaking.

@@ -12,9 +12,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Membership keeps one member in its group until Leave, or until the client is
@@ -50,7 +50,7 @@ func (g *Group) Join(ctx context.Context, id string, data []byte) (*Membership, 
 		id = uuid.NewString()
 	}
 	if err := zpath.Validate(g.path, false); err != nil {
-		return nil, core.Named("join", g.path, core.Because(core.ErrInvalidPath, "%w", err))
+		return nil, zkconn.Named("join", g.path, zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err))
 	}
 	m := &Membership{
 		id:      id,
@@ -60,7 +60,7 @@ func (g *Group) Join(ctx context.Context, id string, data []byte) (*Membership, 
 	data = bytes.Clone(data)
 	if err := m.seat.take(ctx, data); err != nil {
 		m.seat.watcher.Close()
-		return nil, errors.Join(core.Named("join", m.seat.member, err), m.seat.vacate(ctx))
+		return nil, errors.Join(zkconn.Named("join", m.seat.member, err), m.seat.vacate(ctx))
 	}
 	m.life, m.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	go m.keep(data)
@@ -96,10 +96,10 @@ func (m *Membership) Update(ctx context.Context, data []byte) error {
 	case <-m.life.Done():
 		err = context.Cause(m.life)
 	case <-ctx.Done():
-		err = core.Ended(ctx)
+		err = zkconn.Ended(ctx)
 	}
 	m.abandon(r)
-	return core.Named("update member", m.seat.member, err)
+	return zkconn.Named("update member", m.seat.member, err)
 }
 
 // abandon keeps a long outage from piling up data that nobody waits for. The

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // errTakenForGood is a namesake that no timeout will remove.
-var errTakenForGood = core.Because(ErrTaken, "its node is persistent")
+var errTakenForGood = zkconn.Because(ErrTaken, "its node is persistent")
 
 // seat is a member's place in the group, which one node after another fills.
 type seat struct {
@@ -47,7 +47,7 @@ func (s *seat) take(ctx context.Context, data []byte) error {
 		case <-patience:
 			return err
 		case <-ctx.Done():
-			return core.Because(ErrTaken, "%w", core.Ended(ctx))
+			return zkconn.Because(ErrTaken, "%w", zkconn.Ended(ctx))
 		}
 	}
 }
@@ -67,7 +67,7 @@ func (s *seat) reconcile(ctx context.Context, wanted func() []byte) error {
 		case found.Stat.EphemeralOwner == 0:
 			return errTakenForGood
 		case !s.isOurs(found.Stat):
-			return core.Because(ErrTaken, "it belongs to session %#x", uint64(found.Stat.EphemeralOwner))
+			return zkconn.Because(ErrTaken, "it belongs to session %#x", uint64(found.Stat.EphemeralOwner))
 		case bytes.Equal(found.Data, data):
 			return nil
 		default:

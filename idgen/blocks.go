@@ -7,7 +7,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/counter"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -58,7 +58,7 @@ type fetch struct {
 
 func (b *blocks) next(ctx context.Context) (int64, error) {
 	if b.size < 1 || b.size > maxBlockSize {
-		return 0, core.Because(core.ErrInvalidArgument, "the block size must be from 1 to %d, not %d", maxBlockSize, b.size)
+		return 0, zkconn.Because(zkrecipes.ErrInvalidArgument, "the block size must be from 1 to %d, not %d", maxBlockSize, b.size)
 	}
 	for ctx.Err() == nil {
 		id, pending := b.take(ctx)
@@ -73,7 +73,7 @@ func (b *blocks) next(ctx context.Context) (int64, error) {
 		case <-ctx.Done():
 		}
 	}
-	return 0, core.Ended(ctx)
+	return 0, zkconn.Ended(ctx)
 }
 
 // take returns an id, or else the fetch to wait for.
@@ -103,7 +103,7 @@ func (b *blocks) refill(ctx context.Context, f *fetch, count int64) {
 	first, err := b.draw(ctx, count, func(ctx context.Context) (int64, error) {
 		last, err := b.counter.Add(ctx, count)
 		if errors.Is(err, counter.ErrOverflow) {
-			err = core.Because(core.ErrExhausted, "%d more ids do not fit in 63 bits", count)
+			err = zkconn.Because(zkrecipes.ErrExhausted, "%d more ids do not fit in 63 bits", count)
 		}
 		return last - count + 1, err
 	})

@@ -29,11 +29,11 @@ import (
 	"sync/atomic"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // ErrRestarted says that the path's node was deleted or set back, so that its ids would repeat.
-var ErrRestarted = core.NewError("the series of ids has started again", core.Fatal)
+var ErrRestarted = zkconn.NewError("the series of ids has started again", zkconn.Fatal)
 
 // Generator is safe for many goroutines. It needs no closing.
 type Generator struct {
@@ -44,7 +44,7 @@ type Generator struct {
 // Next returns a new id.
 func (g *Generator) Next(ctx context.Context) (int64, error) {
 	id, err := g.next(ctx)
-	return id, core.Named("next id", g.path, err)
+	return id, zkconn.Named("next id", g.path, err)
 }
 
 // series is the rules that all kinds of generator apply to the numbers they draw.
@@ -62,7 +62,7 @@ func (s *series) draw(ctx context.Context, count int64, reserve func(context.Con
 		floor := s.highest.Load()
 		first, err := reserve(ctx)
 		if err == nil && first <= floor {
-			err = core.Because(ErrRestarted, "%d came after %d", first, floor)
+			err = zkconn.Because(ErrRestarted, "%d came after %d", first, floor)
 		}
 		switch {
 		case err == nil:
@@ -73,7 +73,7 @@ func (s *series) draw(ctx context.Context, count int64, reserve func(context.Con
 			if zkrecipes.IsRecoverable(err) {
 				return 0, err
 			}
-			return 0, core.Ended(ctx)
+			return 0, zkconn.Ended(ctx)
 		case errors.Is(err, zkrecipes.ErrExhausted) || errors.Is(err, ErrRestarted):
 			// More writes would carry a wrapped number back to those already given.
 			s.ended.Store(new(err))

@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
-var errOutOfBits = core.Because(core.ErrExhausted, "all 31-bit ids of this path are used; idgen.New has 63 bits")
+var errOutOfBits = zkconn.Because(zkrecipes.ErrExhausted, "all 31-bit ids of this path are used; idgen.New has 63 bits")
 
 func ordered(path string, reserve func(context.Context) (int64, error)) *Generator {
 	var s series
@@ -41,7 +41,7 @@ func (v *versions) reserve(ctx context.Context) (int64, error) {
 	}
 	commit, err := v.write(ctx, zkrecipes.SetOp(v.path, nil, zkrecipes.AnyVersion))
 	if errors.Is(err, zkrecipes.ErrNoNode) {
-		return 0, core.Because(ErrRestarted, "its node was deleted: %w", err)
+		return 0, zkconn.Because(ErrRestarted, "its node was deleted: %w", err)
 	} else if err != nil {
 		return 0, err
 	}
@@ -65,7 +65,7 @@ func (v *versions) inspect(ctx context.Context) error {
 		}
 		return err
 	case node.Stat.DataLength > 0:
-		return core.Because(core.ErrInvalidArgument, "the node has data, which drawing an id would erase")
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the node has data, which drawing an id would erase")
 	case node.Stat.Version < 0:
 		return errOutOfBits
 	default:
@@ -90,7 +90,7 @@ type sequence struct {
 
 func (s *sequence) reserve(ctx context.Context) (int64, error) {
 	if err := zpath.Validate(s.path, false); err != nil {
-		return 0, core.Because(core.ErrInvalidPath, "%w", err)
+		return 0, zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
 	}
 	session, err := s.conn.Session(ctx)
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Multi takes several locks as one. Every Multi takes its paths in sorted
@@ -49,7 +49,7 @@ func (m *Multi) Do(ctx context.Context, work func(ctx context.Context, hold *Mul
 
 func (m *Multi) take(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*MultiHold, error) {
 	if len(m.locks) == 0 {
-		return nil, core.Named("acquire", "", core.Because(core.ErrInvalidArgument, "no paths were given"))
+		return nil, zkconn.Named("acquire", "", zkconn.Because(zkrecipes.ErrInvalidArgument, "no paths were given"))
 	}
 	for {
 		hold := &MultiHold{paths: m.paths}

@@ -28,8 +28,8 @@ import (
 	"math"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Unlimited is the depth of a whole tree.
@@ -51,7 +51,7 @@ func Open(ctx context.Context, conn zkrecipes.Conn, path string, options ...Opti
 		apply(s)
 	}
 	if s.depth < 1 {
-		return nil, core.Named("open cache", path, core.Because(core.ErrInvalidArgument, "the depth must be at least 1, not %d", s.depth))
+		return nil, zkconn.Named("open cache", path, zkconn.Because(zkrecipes.ErrInvalidArgument, "the depth must be at least 1, not %d", s.depth))
 	}
 	m, err := mirror.Open(ctx, conn, path, s)
 	if err != nil {

@@ -9,9 +9,9 @@ import (
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const maxNameBytes = 255
@@ -28,7 +28,7 @@ type bookmark struct {
 
 func (t *Topic[T]) bookmark(name string) (*bookmark, error) {
 	if name == "" || len(name) > maxNameBytes {
-		return nil, core.Because(core.ErrInvalidArgument, "a subscriber's name needs 1 to %d bytes, not %d", maxNameBytes, len(name))
+		return nil, zkconn.Because(zkrecipes.ErrInvalidArgument, "a subscriber's name needs 1 to %d bytes, not %d", maxNameBytes, len(name))
 	}
 	return &bookmark{conn: t.conn, path: seglog.Below(seglog.Below(t.path, "subscribers"), zpath.Escape(name))}, nil
 }
@@ -94,7 +94,7 @@ func (b *bookmark) read(ctx context.Context) (stored seglog.Position, version in
 	}
 	offset, err := strconv.ParseUint(strings.TrimSpace(string(node.Data)), 10, 63)
 	if err != nil {
-		return 0, 0, core.Because(core.ErrInvalidArgument, "%s does not hold an offset", b.path)
+		return 0, 0, zkconn.Because(zkrecipes.ErrInvalidArgument, "%s does not hold an offset", b.path)
 	}
 	return seglog.Position(offset), node.Stat.Version, nil
 }

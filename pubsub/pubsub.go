@@ -35,8 +35,8 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -67,7 +67,7 @@ type retention struct {
 
 func (r retention) validate() error {
 	if r.messages < 1 || r.messages > mostMessages || r.age <= 0 {
-		return core.Because(core.ErrInvalidArgument,
+		return zkconn.Because(zkrecipes.ErrInvalidArgument,
 			"retention needs 1 to %d messages and a positive age, not %d and %v", mostMessages, r.messages, r.age)
 	}
 	return nil
@@ -104,7 +104,7 @@ func (t *Topic[T]) Publish(ctx context.Context, messages ...T) error {
 		err = t.log.Append(ctx, entries)
 	}
 	if err != nil {
-		return core.Named("publish", t.path, err)
+		return zkconn.Named("publish", t.path, err)
 	}
 	// Publishers wait for a trim that is due, so they cannot outrun it.
 	if t.untrimmed.Add(int64(len(entries))); t.trimDue() {
@@ -121,7 +121,7 @@ func (t *Topic[T]) Trim(ctx context.Context) error {
 	if err == nil {
 		err = t.trimIf(ctx, func() bool { return true })
 	}
-	return core.Named("trim", t.path, err)
+	return zkconn.Named("trim", t.path, err)
 }
 
 func (t *Topic[T]) trimDue() bool {
@@ -135,7 +135,7 @@ func (t *Topic[T]) trimIf(ctx context.Context, due func() bool) error {
 	case t.trimming <- struct{}{}:
 		defer func() { <-t.trimming }()
 	case <-ctx.Done():
-		return core.Ended(ctx)
+		return zkconn.Ended(ctx)
 	}
 	if !due() {
 		return nil

@@ -8,15 +8,15 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var (
 	// ErrGap says that messages were removed before the subscriber read them.
-	ErrGap = core.NewError("messages were removed before they were read", core.State)
+	ErrGap = zkconn.NewError("messages were removed before they were read", zkconn.State)
 	// ErrUndecodable says that the topic's codec refused a message.
-	ErrUndecodable = core.NewError("cannot decode the message", core.State)
+	ErrUndecodable = zkconn.NewError("cannot decode the message", zkconn.State)
 )
 
 // Offset orders the messages of a topic. Offsets grow, but not always by one.
@@ -77,7 +77,7 @@ func (t *Topic[T]) Subscribe(ctx context.Context, options ...SubscribeOption) (*
 		oldest, end, err := t.log.Bounds(ctx)
 		from := seglog.Position(config.locate(Offset(oldest), Offset(end)))
 		if err == nil && (from < 0 || from > end) {
-			err = core.Because(core.ErrInvalidArgument, "offset %d is outside the topic, which ends at %d", from, end)
+			err = zkconn.Because(zkrecipes.ErrInvalidArgument, "offset %d is outside the topic, which ends at %d", from, end)
 		}
 		return from, err
 	}
@@ -91,7 +91,7 @@ func (t *Topic[T]) Subscribe(ctx context.Context, options ...SubscribeOption) (*
 		from, err = s.bookmark.open(ctx, locate)
 	}
 	if err != nil {
-		return nil, core.Named("subscribe", t.path, err)
+		return nil, zkconn.Named("subscribe", t.path, err)
 	}
 	s.cursor = t.log.Cursor(from)
 	return s, nil
@@ -112,7 +112,7 @@ func (s *Subscription[T]) Messages(ctx context.Context) iter.Seq[Message[T]] {
 			}
 			var err error
 			if s.unread, err = s.cursor.Next(ctx); err != nil && ctx.Err() == nil && !zkrecipes.IsRecoverable(err) {
-				yield(Message[T]{Err: core.Named("subscribe", s.topic.path, err)})
+				yield(Message[T]{Err: zkconn.Named("subscribe", s.topic.path, err)})
 				return
 			}
 		}
@@ -122,12 +122,12 @@ func (s *Subscription[T]) Messages(ctx context.Context) iter.Seq[Message[T]] {
 func (s *Subscription[T]) message(entry seglog.Entry) Message[T] {
 	m := Message[T]{Offset: Offset(entry.Position), Time: entry.Time, resume: entry.Position, resumable: true}
 	if entry.Gap {
-		m.Err = core.Named("subscribe", s.topic.path, ErrGap)
+		m.Err = zkconn.Named("subscribe", s.topic.path, ErrGap)
 		return m
 	}
 	m.resume++
 	if value, err := s.topic.codec.Decode(entry.Data); err != nil {
-		m.Err = core.Named("subscribe", s.topic.path, fmt.Errorf("%w at offset %d: %w", ErrUndecodable, m.Offset, err))
+		m.Err = zkconn.Named("subscribe", s.topic.path, fmt.Errorf("%w at offset %d: %w", ErrUndecodable, m.Offset, err))
 	} else {
 		m.Value = value
 	}
@@ -142,13 +142,13 @@ func (s *Subscription[T]) Commit(ctx context.Context, m Message[T], ops ...zkrec
 	var err error
 	switch {
 	case s.bookmark == nil:
-		err = core.Because(core.ErrInvalidArgument, "only a subscription made with Named can commit")
+		err = zkconn.Because(zkrecipes.ErrInvalidArgument, "only a subscription made with Named can commit")
 	case !m.resumable:
-		err = core.Because(core.ErrInvalidArgument, "that is no message of a subscription")
+		err = zkconn.Because(zkrecipes.ErrInvalidArgument, "that is no message of a subscription")
 	default:
 		err = s.bookmark.move(ctx, m.resume, ops)
 	}
-	return core.Named("commit", s.topic.path, err)
+	return zkconn.Named("commit", s.topic.path, err)
 }
 
 // Forget deletes the offset stored under a name, if there is one.
@@ -160,5 +160,5 @@ func (t *Topic[T]) Forget(ctx context.Context, name string) error {
 	if errors.Is(err, zkrecipes.ErrNoNode) && ctx.Err() == nil {
 		return nil
 	}
-	return core.Named("forget", t.path, err)
+	return zkconn.Named("forget", t.path, err)
 }

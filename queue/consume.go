@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -49,7 +49,7 @@ func (q *Queue[T]) Consume(ctx context.Context, handle func(ctx context.Context,
 		apply(&config)
 	}
 	if config.workers < 1 || config.workers > maxWorkers || config.retryDelay < 0 {
-		return core.Named("consume", q.path, core.Because(core.ErrInvalidArgument,
+		return zkconn.Named("consume", q.path, zkconn.Because(zkrecipes.ErrInvalidArgument,
 			"it needs 1 to %d workers and no negative delay, not %d and %v", maxWorkers, config.workers, config.retryDelay))
 	}
 	workers, running := errgroup.WithContext(ctx)
@@ -71,7 +71,7 @@ func (q *Queue[T]) Consume(ctx context.Context, handle func(ctx context.Context,
 	if err := workers.Wait(); err != nil {
 		return err
 	}
-	return core.Named("consume", q.path, core.Ended(ctx))
+	return zkconn.Named("consume", q.path, zkconn.Ended(ctx))
 }
 
 // passing reports whether an error leaves, at worst, an item to be delivered again.

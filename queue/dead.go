@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -61,7 +61,7 @@ func (c *claim) bury(ctx context.Context, attempts int, reason string) error {
 func parseLetter(node []byte) (e epitaph, item []byte, err error) {
 	line, item, _ := bytes.Cut(node, []byte("\n"))
 	if err := json.Unmarshal(line, &e); err != nil {
-		return e, node, core.Because(core.ErrInvalidArgument, "the node is no dead letter: %w", err)
+		return e, node, zkconn.Because(zkrecipes.ErrInvalidArgument, "the node is no dead letter: %w", err)
 	}
 	return e, item, nil
 }
@@ -74,7 +74,7 @@ func (q *Queue[T]) DeadLetters(ctx context.Context) iter.Seq2[DeadLetter[T], err
 			more, err = q.listDead(ctx, segments[0], yield)
 		}
 		if err != nil {
-			yield(DeadLetter[T]{}, core.Named("list dead letters", q.path, err))
+			yield(DeadLetter[T]{}, zkconn.Named("list dead letters", q.path, err))
 		}
 	}
 }
@@ -143,7 +143,7 @@ func (s *store) removeLetter(ctx context.Context, verb string, id int64, commit 
 		err = commit(zkrecipes.DeleteOp(s.dead.Path(seglog.Position(id)), zkrecipes.AnyVersion))
 	}
 	if err != nil {
-		return core.Named(verb, s.path, err)
+		return zkconn.Named(verb, s.path, err)
 	}
 	if err := s.dead.Sweep(ctx); err != nil {
 		s.conn.Logger().Warn("cannot remove an empty segment of dead letters", zap.Error(err))

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Delivery is an item and the claim on it.
@@ -29,7 +29,7 @@ func (q *Queue[T]) take(ctx context.Context, onLoss zkrecipes.OnLoss) (*Delivery
 	for err := q.invalid; ; {
 		// A lost claim is worth another try, but ErrLost may also be why ctx ended.
 		if err != nil && (ctx.Err() != nil || !errors.Is(err, zkrecipes.ErrLost)) {
-			return nil, core.Named("take", q.path, err)
+			return nil, zkconn.Named("take", q.path, err)
 		}
 		var c *claim
 		if c, err = q.dispatcher.await(ctx); err != nil {
@@ -70,7 +70,7 @@ func (d *Delivery[T]) Context() context.Context { return d.held }
 func (d *Delivery[T]) Ack(ctx context.Context, ops ...zkrecipes.Op) error {
 	c := d.claim
 	if d.settled.Load() {
-		return core.Named("ack", c.store.path, ErrSettled)
+		return zkconn.Named("ack", c.store.path, ErrSettled)
 	}
 	_, err := c.store.conn.Write(ctx, zkrecipes.Txn{Ops: slices.Concat(ops, c.removal()), Session: c.node.Session()})
 	if err == nil {
@@ -91,7 +91,7 @@ func (d *Delivery[T]) reject(ctx context.Context, reason string) error {
 	case c.attempt < c.store.maxAttempts || d.held.Err() != nil:
 		return c.release(ctx)
 	default:
-		return core.Named("nack", c.store.path, c.bury(ctx, c.attempt, reason))
+		return zkconn.Named("nack", c.store.path, c.bury(ctx, c.attempt, reason))
 	}
 }
 

@@ -7,9 +7,9 @@ import (
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/gather"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const maxClaimsAtOnce = 128
@@ -36,7 +36,7 @@ type grant struct {
 
 func (d *dispatcher) await(ctx context.Context) (*claim, error) {
 	if ctx.Err() != nil {
-		return nil, core.Ended(ctx)
+		return nil, zkconn.Ended(ctx)
 	}
 	granted := make(chan grant, 1)
 	d.mu.Lock()
@@ -61,7 +61,7 @@ func (d *dispatcher) await(ctx context.Context) (*claim, error) {
 	if d.takers.Remove(place); d.takers.Len() == 0 {
 		d.interrupt()
 	}
-	return nil, core.Ended(ctx)
+	return nil, zkconn.Ended(ctx)
 }
 
 func (d *dispatcher) demand() int {

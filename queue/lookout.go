@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // lookout is the post of the one idle consumer that watches the queue. The
@@ -48,7 +48,7 @@ func (l *lookout) wait(ctx context.Context, s *scan) (err error) {
 	case <-l.post.Context().Done():
 		l.resign()
 	case <-ctx.Done():
-		return core.Ended(ctx)
+		return zkconn.Ended(ctx)
 	}
 	return nil
 }

@@ -39,16 +39,16 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var (
 	// ErrFull says that the queue has no room for the items.
 	ErrFull = seglog.ErrFull
 	// ErrSettled says that a delivery was acknowledged or rejected already.
-	ErrSettled = core.NewError("the delivery is settled already", core.State)
+	ErrSettled = zkconn.NewError("the delivery is settled already", zkconn.State)
 )
 
 const defaultMaxAttempts = 10
@@ -93,7 +93,7 @@ func WithMaxLen(items int) Option {
 
 func positive(option string, value int) error {
 	if value < 1 {
-		return core.Because(core.ErrInvalidArgument, "%s needs at least 1, not %d", option, value)
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "%s needs at least 1, not %d", option, value)
 	}
 	return nil
 }
@@ -120,7 +120,7 @@ func (q *Queue[T]) Put(ctx context.Context, items ...T) error {
 	if err = errors.Join(q.invalid, err); err == nil {
 		err = q.items.Append(ctx, entries)
 	}
-	return core.Named("put", q.path, err)
+	return zkconn.Named("put", q.path, err)
 }
 
 // Take waits for an item, across sessions, and claims it. The context bounds
@@ -132,7 +132,7 @@ func (q *Queue[T]) Take(ctx context.Context) (*Delivery[T], error) {
 // Len counts the items, claimed ones too, but no dead letters.
 func (q *Queue[T]) Len(ctx context.Context) (int, error) {
 	n, err := q.items.Len(ctx)
-	return n, core.Named("count", q.path, err)
+	return n, zkconn.Named("count", q.path, err)
 }
 
 // Stats describes a queue.

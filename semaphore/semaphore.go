@@ -26,9 +26,9 @@ import (
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/lock"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var (
@@ -57,7 +57,7 @@ func WithData(data []byte) Option { return func(s *Semaphore) { s.line.Data = sl
 func New(conn zkrecipes.Conn, path string, permits int, options ...Option) *Semaphore {
 	s := &Semaphore{line: waitline.Line{Conn: conn, Dir: path, Marker: waitline.PermitMarker(permits)}}
 	if permits < 1 {
-		s.invalid = core.Named("acquire", path, core.Because(core.ErrInvalidArgument, "a semaphore needs at least 1 permit, not %d", permits))
+		s.invalid = zkconn.Named("acquire", path, zkconn.Because(zkrecipes.ErrInvalidArgument, "a semaphore needs at least 1 permit, not %d", permits))
 	}
 	for _, apply := range options {
 		apply(s)

@@ -13,7 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 )
 
 // ErrAborted says that a transaction did not commit and never will.
-var ErrAborted = core.NewError("the transaction was aborted", core.State)
+var ErrAborted = zkconn.NewError("the transaction was aborted", zkconn.State)
 
 // Outcome is the state of a transaction's decision.
 type Outcome int
@@ -78,11 +78,11 @@ func NewCoordinator(conn zkrecipes.Conn, path string, options ...Option) *Coordi
 // If ctx ends, Run aborts, which may take it up to a second more.
 func (c *Coordinator) Run(ctx context.Context, payload []byte, participants ...string) (id string, err error) {
 	if err := c.check(participants); err != nil {
-		return "", core.Named("propose", c.store.path, err)
+		return "", zkconn.Named("propose", c.store.path, err)
 	}
 	r := c.store.record(uuid.NewString())
 	r.Participants, r.TimeoutMillis, r.payload = participants, c.timeout.Milliseconds(), payload
-	return r.id, core.Named("commit", r.dir, c.run(ctx, r))
+	return r.id, zkconn.Named("commit", r.dir, c.run(ctx, r))
 }
 
 func (c *Coordinator) check(participants []string) error {
@@ -90,17 +90,17 @@ func (c *Coordinator) check(participants []string) error {
 		return err
 	}
 	if c.timeout < time.Millisecond {
-		return core.Because(core.ErrInvalidArgument, "the timeout must be at least 1ms, not %v", c.timeout)
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the timeout must be at least 1ms, not %v", c.timeout)
 	}
 	if n := len(participants); n < 1 || n > MaxParticipants {
-		return core.Because(core.ErrInvalidArgument, "a transaction needs from 1 to %d participants, not %d", MaxParticipants, n)
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "a transaction needs from 1 to %d participants, not %d", MaxParticipants, n)
 	}
 	for i, name := range participants {
 		if err := checkName(name); err != nil {
 			return err
 		}
 		if slices.Contains(participants[:i], name) {
-			return core.Because(core.ErrInvalidArgument, "the participant %q is named twice", name)
+			return zkconn.Because(zkrecipes.ErrInvalidArgument, "the participant %q is named twice", name)
 		}
 	}
 	return nil
@@ -108,7 +108,7 @@ func (c *Coordinator) check(participants []string) error {
 
 func checkName(name string) error {
 	if name == "" || !utf8.ValidString(name) {
-		return core.Because(core.ErrInvalidArgument, "a participant's name must be text and not empty, unlike %q", name)
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "a participant's name must be text and not empty, unlike %q", name)
 	}
 	return nil
 }
@@ -196,7 +196,7 @@ const coordinatorGone = "the coordinator is gone"
 // coordinator could do that, so the outcome is sure even if the write fails.
 func (r *record) giveUp(ctx context.Context, reason error) error {
 	_, _ = r.abort(ctx, reason.Error())
-	return core.Because(ErrAborted, "%w", reason)
+	return zkconn.Because(ErrAborted, "%w", reason)
 }
 
 func (r *record) commit(ctx context.Context, node *zkrecipes.OwnedNode) error {
@@ -216,7 +216,7 @@ func (r *record) commit(ctx context.Context, node *zkrecipes.OwnedNode) error {
 	case Committed:
 		return nil
 	case Aborted:
-		return core.Because(ErrAborted, coordinatorGone)
+		return zkconn.Because(ErrAborted, coordinatorGone)
 	}
 	return err
 }
@@ -252,7 +252,7 @@ func (c *Coordinator) Wait(ctx context.Context, id string) error {
 			return err
 		}
 		if err := watcher.Wait(ctx); err != nil {
-			return core.Named("wait", r.dir, err)
+			return zkconn.Named("wait", r.dir, err)
 		}
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // maxConcurrent is how many transactions a participant works on at once.
@@ -56,7 +56,7 @@ func NewParticipant(conn zkrecipes.Conn, path, name string, handlers Handlers) *
 // across sessions, until ctx ends or an error that waiting cannot cure. It
 // returns why it stopped, after all handlers have returned.
 func (p *Participant) Run(ctx context.Context) error {
-	return core.Named("participate", p.store.path, p.run(ctx))
+	return zkconn.Named("participate", p.store.path, p.run(ctx))
 }
 
 func (p *Participant) run(ctx context.Context) error {
@@ -64,7 +64,7 @@ func (p *Participant) run(ctx context.Context) error {
 		return err
 	}
 	if h := p.handlers; h.Prepare == nil || h.Commit == nil || h.Abort == nil {
-		return core.Because(core.ErrInvalidArgument, "a participant needs Prepare, Commit and Abort")
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "a participant needs Prepare, Commit and Abort")
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(1 + maxConcurrent)
@@ -72,7 +72,7 @@ func (p *Participant) run(ctx context.Context) error {
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
 	}
-	return core.Ended(ctx)
+	return zkconn.Ended(ctx)
 }
 
 // dispatch starts work on each notice once. That work ends by deleting the notice.
@@ -221,7 +221,7 @@ func (r *record) awaitDecision(ctx context.Context) (Outcome, error) {
 		case <-deadline:
 			return r.abort(ctx, "the deadline passed")
 		case <-ctx.Done():
-			return Undecided, core.Ended(ctx)
+			return Undecided, zkconn.Ended(ctx)
 		}
 	}
 }
@@ -238,7 +238,7 @@ func (p *Participant) carryOut(ctx context.Context, r *record, handler func(cont
 		select {
 		case <-time.After(pauses.NextBackOff()):
 		case <-ctx.Done():
-			return core.Ended(ctx)
+			return zkconn.Ended(ctx)
 		}
 		// Only this notices that the client was closed.
 		if _, err := r.conn.Session(ctx); err != nil {

@@ -11,8 +11,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // The data versions of a vote's node.
@@ -29,7 +29,7 @@ const (
 )
 
 // ErrCorrupt says that a transaction's node holds something that this package did not write.
-var ErrCorrupt = core.NewError("the transaction's record cannot be read", core.Fatal)
+var ErrCorrupt = zkconn.NewError("the transaction's record cannot be read", zkconn.Fatal)
 
 // store is the nodes below one path.
 type store struct {
@@ -39,7 +39,7 @@ type store struct {
 
 func (s store) check() error {
 	if err := zpath.Validate(s.path, false); err != nil {
-		return core.Because(core.ErrInvalidPath, "%w", err)
+		return zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
 	}
 	return nil
 }
@@ -56,9 +56,9 @@ func (s store) record(id string) *record {
 func (s store) lookUp(text string) (*record, error) {
 	id, err := uuid.Parse(strings.TrimSpace(text))
 	if err != nil {
-		err = core.Because(core.ErrInvalidArgument, "%q is not a transaction's id", text)
+		err = zkconn.Because(zkrecipes.ErrInvalidArgument, "%q is not a transaction's id", text)
 	}
-	return s.record(id.String()), core.Named("look up", s.path, cmp.Or(s.check(), err))
+	return s.record(id.String()), zkconn.Named("look up", s.path, cmp.Or(s.check(), err))
 }
 
 // record is one transaction's nodes.
@@ -90,7 +90,7 @@ func (r *record) encode() []byte {
 func (r *record) decode(data []byte) error {
 	line, payload, _ := bytes.Cut(data, []byte("\n"))
 	if err := json.Unmarshal(line, &r.header); err != nil {
-		return core.Named("read", r.dir, core.Because(ErrCorrupt, "%w", err))
+		return zkconn.Named("read", r.dir, zkconn.Because(ErrCorrupt, "%w", err))
 	}
 	r.payload = payload
 	return nil
@@ -138,7 +138,7 @@ func (r *record) outcomeOf(decision zkrecipes.Result) (Outcome, error) {
 	case strings.HasPrefix(text, abortPrefix):
 		return Aborted, nil
 	}
-	return Undecided, core.Named("read", r.decision(), ErrCorrupt)
+	return Undecided, zkconn.Named("read", r.decision(), ErrCorrupt)
 }
 
 // abort decides to abort unless there is a decision, and returns the one that

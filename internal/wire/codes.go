@@ -99,31 +99,6 @@ func (c ErrCode) Transient() bool {
 	return false
 }
 
-// CreateMode is the kind of node to create. It is an enumeration, not a bit set.
-type CreateMode int32
-
-// The kinds of node.
-const (
-	Persistent CreateMode = iota
-	Ephemeral
-	PersistentSequential
-	EphemeralSequential
-	Container
-	PersistentTTL
-	PersistentSequentialTTL
-)
-
-// IsEphemeral reports whether the node ends with its session.
-func (m CreateMode) IsEphemeral() bool { return m == Ephemeral || m == EphemeralSequential }
-
-// IsSequential reports whether the server appends a number to the name.
-func (m CreateMode) IsSequential() bool {
-	return m == PersistentSequential || m == EphemeralSequential || m == PersistentSequentialTTL
-}
-
-// HasTTL reports whether the node needs a time to live.
-func (m CreateMode) HasTTL() bool { return m == PersistentTTL || m == PersistentSequentialTTL }
-
 // Values of [Op.WatchKind] for OpCheckWatches and OpRemoveWatches.
 const (
 	WatchChildren = 1
@@ -135,17 +110,6 @@ const (
 const (
 	WatchPersistent = 0
 	WatchRecursive  = 1
-)
-
-// EventType says what happened to a watched node.
-type EventType int32
-
-// The events that a server sends.
-const (
-	NodeCreated         EventType = 1
-	NodeDeleted         EventType = 2
-	NodeDataChanged     EventType = 3
-	NodeChildrenChanged EventType = 4
 )
 
 // StateConnected is the state that every node event carries.

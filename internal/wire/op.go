@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/go-zookeeper/zk"
+import (
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zkrecipes/zkrecipes/zkconn"
+)
 
 // Op is the body of a request. Code selects the fields that count.
 type Op struct {
@@ -11,7 +15,7 @@ type Op struct {
 	ACL       []zk.ACL
 	Scheme    string
 	TTLMillis int64
-	Mode      CreateMode
+	Mode      zkconn.Mode
 	WatchKind int32
 	Watch     bool
 }

@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/go-zookeeper/zk"
+import (
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zkrecipes/zkrecipes/zkconn"
+)
 
 // ConnectRequest opens a session, or resumes the one that it names.
 type ConnectRequest struct {
@@ -42,7 +46,7 @@ const ReplyHeaderSize = 16
 
 // Event is the body of a reply with [XidEvent].
 type Event struct {
-	Type  EventType
+	Type  zkconn.EventType
 	State int32
 	Path  string
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 	"github.com/stretchr/testify/require"
+
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 func unhex(t testing.TB, text string) []byte {
@@ -37,7 +39,7 @@ func TestLayouts(t *testing.T) {
 	requireLayout(t, (*Codec).Strings, nil, []string{"a", "", "bc"}, "00000003 00000001 61 00000000 00000002 6263")
 	requireLayout(t, (*Codec).ReplyHeader, ReplyHeader{}, ReplyHeader{XidPing, 7, ErrNoNode}, "fffffffe 0000000000000007 ffffff9b")
 	requireLayout(t, (*Codec).Op, Op{Code: OpCreateTTL},
-		Op{Code: OpCreateTTL, Path: "/a", Data: []byte{9}, ACL: zk.WorldACL(zk.PermAll), Mode: PersistentTTL, TTLMillis: 256},
+		Op{Code: OpCreateTTL, Path: "/a", Data: []byte{9}, ACL: zk.WorldACL(zk.PermAll), Mode: zkconn.PersistentTTL, TTLMillis: 256},
 		"00000002 2f61 00000001 09 00000001 0000001f 00000005 776f726c64 00000006 616e796f6e65 00000005 0000000000000100")
 
 	const handshake = "00000000 0000000000000001 00000002 0000000000000003 00000001 04"

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -24,9 +24,9 @@ func (l *Link) greet(connectRequest []byte) {
 	_ = l.Close()
 	c := l.owner
 	if err = explainRefusal(err); c.hopeless(l.Server, err) {
-		err = core.Because(core.ErrAuthFailed, "%w", err)
+		err = zkconn.Because(zkconn.ErrAuthFailed, "%w", err)
 	}
-	if errors.Is(err, core.ErrSessionExpired) || core.ClassOf(err) == core.Fatal {
+	if errors.Is(err, zkconn.ErrSessionExpired) || zkconn.ClassOf(err) == zkconn.Fatal {
 		c.kill()
 		c.handler.Ended(fmt.Errorf("%s: %w", l.Server, err))
 		return
@@ -88,7 +88,7 @@ func (l *Link) openSession(connectRequest []byte) error {
 		if !l.Resumed {
 			return errors.New("the server granted no session")
 		}
-		return core.ErrSessionExpired
+		return zkconn.ErrSessionExpired
 	}
 	l.SessionID, l.Timeout = response.SessionID, time.Duration(response.TimeoutMillis)*time.Millisecond
 	l.owner.timeout = l.Timeout
@@ -101,8 +101,8 @@ func (l *Link) openSession(connectRequest []byte) error {
 // reading older state than its predecessor saw.
 func (l *Link) vetServer() error {
 	_, err := l.ask(FirstXid, wire.Op{Code: wire.OpSync, Path: "/"}, wire.Op{Code: wire.OpGetEphemerals, Path: "/"})
-	if errors.Is(err, core.ErrUnsupported) {
-		return core.Because(err, "ZooKeeper 3.6 or later is required")
+	if errors.Is(err, zkconn.ErrUnsupported) {
+		return zkconn.Because(err, "ZooKeeper 3.6 or later is required")
 	}
 	return err
 }
@@ -128,9 +128,9 @@ func (l *Link) ask(xid int32, ops ...wire.Op) (wire.Result, error) {
 		var header wire.ReplyHeader
 		reply := wire.Decoder(frame)
 		if reply.ReplyHeader(&header); header.Err.Transient() {
-			return result, core.ErrConnectionLost
+			return result, zkconn.ErrConnectionLost
 		} else if header.Err != wire.OK {
-			return result, core.FromCode(header.Err)
+			return result, FromCode(header.Err)
 		}
 		result = wire.Result{Code: op.Code}
 		if reply.Result(&result); reply.Err() != nil {

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // FirstXid is the lowest id for requests sent with [Link.Send]. The zk.Conn
@@ -120,7 +120,7 @@ func (l *Link) dispatch() error {
 	var tooLarge error
 	if size, ok := errors.AsType[*wire.FrameSizeError](err); ok {
 		// Skipping it spares everyone else on the connection.
-		tooLarge = core.Because(core.ErrTooLarge, "the reply has %d bytes and WithMaxReplySize allows %d", size.Size, size.Limit)
+		tooLarge = zkconn.Because(zkconn.ErrTooLarge, "the reply has %d bytes and WithMaxReplySize allows %d", size.Size, size.Limit)
 		frame, err = l.skipBody(size.Size)
 	}
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Every ZooKeeper server goes by this name in DIGEST-MD5.
@@ -24,8 +24,8 @@ type Login struct{ User, Password string }
 
 func (l *Link) logIn(login Login) error {
 	challenge, err := l.ask(FirstXid, wire.Op{Code: wire.OpSASL, Data: []byte{}})
-	if errors.Is(err, core.ErrAuthFailed) || err == nil && len(challenge.Data) == 0 {
-		return core.Because(core.ErrAuthFailed, "the server does not offer SASL DIGEST-MD5")
+	if errors.Is(err, zkconn.ErrAuthFailed) || err == nil && len(challenge.Data) == 0 {
+		return zkconn.Because(zkconn.ErrAuthFailed, "the server does not offer SASL DIGEST-MD5")
 	} else if err != nil {
 		return err
 	}
@@ -35,13 +35,13 @@ func (l *Link) logIn(login Login) error {
 	}
 	verdict, err := l.ask(FirstXid, wire.Op{Code: wire.OpSASL, Data: []byte(response)})
 	// A server with allowSaslFailedClients reports success, but sends no proof.
-	if errors.Is(err, core.ErrAuthFailed) || err == nil && len(verdict.Data) == 0 {
-		return core.Because(core.ErrAuthFailed, "the server refused SASL user %q: the name or the password is wrong", login.User)
+	if errors.Is(err, zkconn.ErrAuthFailed) || err == nil && len(verdict.Data) == 0 {
+		return zkconn.Because(zkconn.ErrAuthFailed, "the server refused SASL user %q: the name or the password is wrong", login.User)
 	} else if err != nil {
 		return err
 	}
 	if subtle.ConstantTimeCompare([]byte(directives(string(verdict.Data))["rspauth"]), []byte(proof)) != 1 {
-		return core.Because(core.ErrAuthFailed, "the server could not prove that it knows the password of SASL user %q", login.User)
+		return zkconn.Because(zkconn.ErrAuthFailed, "the server could not prove that it knows the password of SASL user %q", login.User)
 	}
 	return nil
 }
@@ -52,7 +52,7 @@ func (login Login) answer(challenge, clientNonce, uri string) (response, proof s
 	realm, nonce := offer["realm"], offer["nonce"]
 	protections := strings.FieldsFunc(offer["qop"], func(r rune) bool { return r == ',' || r == ' ' })
 	if nonce == "" || offer["algorithm"] != "md5-sess" || len(protections) > 0 && !slices.Contains(protections, "auth") {
-		return "", "", core.Because(core.ErrAuthFailed, "the server's SASL challenge is not plain DIGEST-MD5")
+		return "", "", zkconn.Because(zkconn.ErrAuthFailed, "the server's SASL challenge is not plain DIGEST-MD5")
 	}
 	secret := md5.Sum([]byte(latin1(login.User) + ":" + latin1(realm) + ":" + latin1(login.Password)))
 	key := hexMD5(string(secret[:]), nonce, clientNonce)

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const rfcChallenge = `realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop="auth",algorithm=md5-sess,charset=utf-8`
@@ -41,7 +41,7 @@ func TestLogInRefusesAServerWithoutProof(t *testing.T) {
 			}
 		}()
 		err := (&Link{Conn: client, in: bufio.NewReader(client)}).logIn(Login{"chris", "secret"})
-		assert.ErrorIs(t, err, core.ErrAuthFailed)
+		assert.ErrorIs(t, err, zkconn.ErrAuthFailed)
 		assert.ErrorContains(t, err, want)
 	}
 }

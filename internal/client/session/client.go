@@ -17,7 +17,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Client outlives its sessions.
@@ -62,7 +62,7 @@ func (c *Client) supervise() {
 		case <-s.life.Done():
 		case <-c.life.Done():
 		}
-		if cause := context.Cause(s.life); core.ClassOf(cause) == core.Fatal {
+		if cause := context.Cause(s.life); zkconn.ClassOf(cause) == zkconn.Fatal {
 			c.end(cause)
 		}
 		if c.life.Err() != nil {
@@ -78,14 +78,14 @@ func (c *Client) supervise() {
 		}
 		c.current.Store(next)
 		close(s.replaced)
-		s.close(core.ErrSessionExpired)
+		s.close(zkconn.ErrSessionExpired)
 	}
 }
 
 // Close ends the session and waits for every goroutine.
 func (c *Client) Close() {
 	c.mu.Lock()
-	c.end(core.ErrClosed)
+	c.end(zkconn.ErrClosed)
 	c.mu.Unlock()
 	c.workers.Wait()
 	c.logs.writer.Wait()
@@ -146,19 +146,19 @@ func (c *Client) bound(ctx context.Context) (context.Context, context.CancelFunc
 	return context.WithTimeoutCause(ctx, c.config.GiveUpAfter, errGaveUp)
 }
 
-var errGaveUp = core.Because(core.ErrConnectionLost, "the retry policy gave up")
+var errGaveUp = zkconn.Because(zkconn.ErrConnectionLost, "the retry policy gave up")
 
 // interrupted explains a call whose context ended, with the outage that held it up.
 func (s *Session) interrupted(ctx context.Context) error {
 	if outage := s.outage.Load(); outage != nil {
-		return fmt.Errorf("%w (%w: %s)", core.Ended(ctx), core.ErrConnectionLost, *outage)
+		return fmt.Errorf("%w (%w: %s)", zkconn.Ended(ctx), zkconn.ErrConnectionLost, *outage)
 	}
-	return core.Ended(ctx)
+	return zkconn.Ended(ctx)
 }
 
 // expiredUnapplied reports whether only the end of its session stopped a call.
 func expiredUnapplied(err error) bool {
-	return errors.Is(err, core.ErrSessionExpired) && !errors.Is(err, core.ErrUnknownOutcome)
+	return errors.Is(err, zkconn.ErrSessionExpired) && !errors.Is(err, zkconn.ErrUnknownOutcome)
 }
 
 // Chroot returns what the client puts before every path.

@@ -9,8 +9,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/driver"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const maxPathLength = 4096
@@ -40,10 +40,10 @@ func (c *Config) hasCertificate() bool {
 // absolute checks a caller's path and returns it as the server knows it.
 func (c *Config) absolute(path string, sequential bool) (string, error) {
 	if len(path) > maxPathLength {
-		return "", core.Because(core.ErrInvalidPath, "it is longer than %d bytes", maxPathLength)
+		return "", zkconn.Because(zkconn.ErrInvalidPath, "it is longer than %d bytes", maxPathLength)
 	}
 	if err := zpath.Validate(path, sequential); err != nil {
-		return "", core.Because(core.ErrInvalidPath, "%w", err)
+		return "", zkconn.Because(zkconn.ErrInvalidPath, "%w", err)
 	}
 	if path == "/" && !sequential && c.Chroot != "" {
 		return c.Chroot, nil
@@ -61,15 +61,15 @@ func (c *Config) relative(path string) string {
 // explain adds the likely causes to a permission error. The server accepts any
 // digest password, so a wrong one shows only here.
 func (c *Config) explain(err error) error {
-	if err == core.ErrInvalidACL && c.hasCertificate() { //nolint:errorlint // as below
-		return core.Because(err, "if the server does not ask for client certificates, this client has no identity to grant; set an ACL with zkrecipes.WithACL")
+	if err == zkconn.ErrInvalidACL && c.hasCertificate() { //nolint:errorlint // as below
+		return zkconn.Because(err, "if the server does not ask for client certificates, this client has no identity to grant; set an ACL with zkrecipes.WithACL")
 	}
-	if err != core.ErrNoAuth { //nolint:errorlint // a wrapped one is explained already
+	if err != zkconn.ErrNoAuth { //nolint:errorlint // a wrapped one is explained already
 		return err
 	}
 	const grant = "the node's creator must grant this client access with zkrecipes.WithACL"
 	if slices.ContainsFunc(c.Credentials, func(c driver.Credential) bool { return c.Scheme == "digest" }) {
-		return core.Because(err, "the digest password is probably wrong; if not, "+grant)
+		return zkconn.Because(err, "the digest password is probably wrong; if not, "+grant)
 	}
-	return core.Because(err, "credentials may be missing; if not, "+grant)
+	return zkconn.Because(err, "credentials may be missing; if not, "+grant)
 }

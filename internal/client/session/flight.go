@@ -3,8 +3,9 @@ package session
 import (
 	"slices"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/internal/client/driver"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -136,11 +137,11 @@ func (s *Session) admit(next *boarding, w *write) bool {
 			s.writes.unsettled = len(next.batches) == 0 // others may have deleted some
 			return false
 		}
-		s.finishWrite(w, -1, core.Because(core.ErrTooLarge, "the paths of a session's ephemeral nodes may total %d bytes", limit))
+		s.finishWrite(w, -1, zkconn.Because(zkconn.ErrTooLarge, "the paths of a session's ephemeral nodes may total %d bytes", limit))
 		return true
 	}
 	if refused, ok := w.pinGuards(); !ok {
-		s.finishWrite(w, refused, core.ErrLost)
+		s.finishWrite(w, refused, zkconn.ErrLost)
 		return true
 	}
 
@@ -236,7 +237,7 @@ func (s *Session) batchFailed(f *flight, b *batch, failedAt int, code wire.ErrCo
 	writes := b.writes
 	if first := writes[0]; len(writes) == 1 || failedAt >= 0 && failedAt < len(first.ops) {
 		first.settled()
-		s.finishWrite(first, failedAt, core.FromCode(code))
+		s.finishWrite(first, failedAt, driver.FromCode(code))
 	}
 	// A multi reports only its first failure. Where there are many, sending each
 	// write alone finds them all in one round trip.
@@ -275,7 +276,7 @@ func (s *Session) applied(w *write, zxid int64, position int, found []wire.Resul
 		*result = Result{Path: op.Path, Stat: found[i].Stat, Zxid: zxid}
 		switch {
 		case found[i].Err != wire.OK:
-			result.Err = core.ErrResultLost
+			result.Err = zkconn.ErrResultLost
 		case op.Code == wire.OpDelete:
 			s.forgetPath(op.Path)
 		case op.Code.IsCreate():

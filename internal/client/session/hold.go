@@ -8,8 +8,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/internal/client/driver"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // EvidenceLife is how long a sighting of a node stands in for a watch on it.
@@ -60,9 +61,9 @@ func (c *Client) Hold(ctx context.Context, node *Ephemeral, onLoss OnLoss) (cont
 	for {
 		switch {
 		case node.ended:
-			return nil, core.Named("hold", node.Path(), core.ErrLost)
+			return nil, zkconn.Named("hold", node.Path(), zkconn.ErrLost)
 		case ctx.Err() != nil:
-			return nil, core.Named("hold", node.Path(), s.interrupted(ctx))
+			return nil, zkconn.Named("hold", node.Path(), s.interrupted(ctx))
 		case node.held != nil:
 			return node.held, nil
 		case s.holds.lease.canGrant(time.Now()):
@@ -180,7 +181,7 @@ func (s *Session) sendProbe(now time.Time) {
 			return
 		}
 		if _, code := answer.failure(); !passedQuorum(code) {
-			s.disconnect(core.FromCode(code))
+			s.disconnect(driver.FromCode(code))
 		}
 		s.tendLease()
 	})
@@ -205,7 +206,7 @@ func (s *Session) loseHolds(reason lossReason) {
 
 // lose ends a node's hold, if it has one that stands.
 func (s *Session) lose(node *Ephemeral, reason lossReason) {
-	if s.endHold(node, core.ErrLost) {
+	if s.endHold(node, zkconn.ErrLost) {
 		s.log(zap.WarnLevel, "hold lost", zap.String("path", node.Path()), zap.String("reason", string(reason)))
 		s.client.metrics.lost(reason)
 	}

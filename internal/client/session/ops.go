@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // OpKind says what an [Op] does.
@@ -40,7 +40,7 @@ type Op struct {
 	Path    string
 	Data    []byte
 	Version int32
-	Mode    wire.CreateMode
+	Mode    zkconn.Mode
 	TTL     time.Duration
 	ACL     []zk.ACL // nil stands for the client's default
 	Parents Parents

@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // ownedNodes is every ephemeral node that the session created for its callers.
@@ -89,7 +89,7 @@ func (c *Client) Release(ctx context.Context, node *Ephemeral) error {
 	if isClosed(node.gone) || s.life.Err() != nil {
 		return nil
 	}
-	return core.Named("release", node.Path(), c.config.explain(err))
+	return zkconn.Named("release", node.Path(), c.config.explain(err))
 }
 
 // discard sees to it that the node is deleted.
@@ -113,7 +113,7 @@ func (s *Session) discard(node *Ephemeral) {
 
 // removalFinished tries again later if the server refused: the node is in others' way.
 func (s *Session) removalFinished(node *Ephemeral, err error) {
-	if err == nil || errors.Is(err, core.ErrNoNode) {
+	if err == nil || errors.Is(err, zkconn.ErrNoNode) {
 		s.forget(node, nodeDeleted)
 	} else if s.life.Err() == nil {
 		s.log(zap.ErrorLevel, "cannot delete a released node", zap.String("path", node.Path()), zap.Error(err))
@@ -137,7 +137,7 @@ func (s *Session) verify(ctx context.Context, node *Ephemeral, watcher *Watcher)
 		switch {
 		case found.Err == nil && found.Stat.Czxid == node.zxid:
 			stands = true
-		case found.Err == nil || errors.Is(found.Err, core.ErrNoNode):
+		case found.Err == nil || errors.Is(found.Err, zkconn.ErrNoNode):
 			s.forget(node, nodeDeleted)
 		default:
 			if s.lose(node, nodeDeleted); node.onLoss == RemoveOnLoss {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // maxMisses stops a transaction that deletes the directory it needs.
@@ -27,11 +27,11 @@ func (c *Client) writeWithParents(ctx context.Context, txn Txn, asked []step, th
 			txn.Session = w.session
 		}
 		failed := steps[w.failedAt]
-		if failed.implied && errors.Is(err, core.ErrNodeExists) {
+		if failed.implied && errors.Is(err, zkconn.ErrNodeExists) {
 			steps = asked // someone else was quicker
 			continue
 		}
-		if misses++; misses > maxMisses || !errors.Is(err, core.ErrNoNode) || len(c.creatableAbove(txn.Ops[failed.source], asked[failed.source].Path)) == 0 {
+		if misses++; misses > maxMisses || !errors.Is(err, zkconn.ErrNoNode) || len(c.creatableAbove(txn.Ops[failed.source], asked[failed.source].Path)) == 0 {
 			return w, steps, err
 		}
 		withParents, readErr := c.addParents(ctx, txn, asked)
@@ -69,7 +69,7 @@ func (c *Client) addParents(ctx context.Context, txn Txn, asked []step) ([]step,
 		return nil, err
 	}
 	for i, r := range reads {
-		missing[r.path] = errors.Is(found[i].Err, core.ErrNoNode)
+		missing[r.path] = errors.Is(found[i].Err, zkconn.ErrNoNode)
 	}
 
 	var steps []step
@@ -81,7 +81,7 @@ func (c *Client) addParents(ctx context.Context, txn Txn, asked []step) ([]step,
 			}
 			create := wire.Op{Code: wire.OpCreate, Path: dir, Data: []byte{}, ACL: wanted.ACL}
 			if op.Parents == ContainerParent && dir == zpath.Parent(wanted.Path) && len(dir) > len(c.config.Chroot) {
-				create.Code, create.Mode = wire.OpCreateContainer, wire.Container
+				create.Code, create.Mode = wire.OpCreateContainer, zkconn.Container
 			}
 			steps, missing[dir] = append(steps, step{Op: create, source: wanted.source, implied: true}), false
 		}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/driver"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const keptBufferSize = 32 << 10
@@ -137,7 +137,7 @@ func (s *Session) receive(header wire.ReplyHeader, body []byte, tooLarge error) 
 	case code.Transient():
 		s.disconnect(fmt.Errorf("the server answered with code %d", code))
 	case code == wire.ErrSessionExpired:
-		s.end(core.ErrSessionExpired)
+		s.end(zkconn.ErrSessionExpired)
 	default:
 		p.pending[0] = request{}
 		p.pending = p.pending[1:]

@@ -3,8 +3,8 @@ package session
 import (
 	"context"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var queryCodes = map[QueryKind]wire.OpCode{
@@ -27,7 +27,7 @@ func (c *Client) Read(ctx context.Context, queries ...Query) ([]Result, error) {
 	defer cancel()
 	results, err := c.read(ctx, reads)
 	if err != nil {
-		return nil, core.Named(queries[0].Kind.String(), queries[0].Path, err)
+		return nil, zkconn.Named(queries[0].Kind.String(), queries[0].Path, err)
 	}
 	c.present(queries, results)
 	return results, nil
@@ -53,14 +53,14 @@ func (c *Client) prepareReads(queries []Query) ([]read, error) {
 		code, known := queryCodes[query.Kind]
 		switch {
 		case !known:
-			err = core.Because(core.ErrInvalidArgument, "the query has no kind")
+			err = zkconn.Because(zkconn.ErrInvalidArgument, "the query has no kind")
 		case query.Kind == QueryTree && query.Watcher == nil:
-			err = core.Because(core.ErrInvalidArgument, "a tree watch needs a watcher")
+			err = zkconn.Because(zkconn.ErrInvalidArgument, "a tree watch needs a watcher")
 		case query.Watcher != nil && (query.Kind == QueryACL || query.Kind == QuerySync):
-			err = core.Because(core.ErrInvalidArgument, "this query cannot be watched")
+			err = zkconn.Because(zkconn.ErrInvalidArgument, "this query cannot be watched")
 		}
 		if err != nil {
-			return nil, core.Named(query.Kind.String(), query.Path, err)
+			return nil, zkconn.Named(query.Kind.String(), query.Path, err)
 		}
 		reads[i] = read{code: code, path: path, watcher: query.Watcher}
 	}
@@ -73,7 +73,7 @@ func (c *Client) present(queries []Query, results []Result) {
 		result := &results[i]
 		result.Path = query.Path
 		if result.Err != nil {
-			result.Err = core.Named(query.Kind.String(), query.Path, c.config.explain(result.Err))
+			result.Err = zkconn.Named(query.Kind.String(), query.Path, c.config.explain(result.Err))
 		}
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/internal/client/driver"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 
@@ -197,7 +197,7 @@ func (s *Session) settleReads(reads []sentRead, answer *reply) {
 		case len(answer.results) == len(reads):
 			found := &answer.results[i]
 			result = &Result{
-				Err: core.FromCode(found.Err), Zxid: answer.zxid,
+				Err: driver.FromCode(found.Err), Zxid: answer.zxid,
 				Data: found.Data, Stat: found.Stat, ACL: found.ACL, Children: withoutReceipts(found.Children),
 			}
 		case len(reads) == 1:

@@ -9,9 +9,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/internal/client/driver"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -87,14 +88,14 @@ func (s *Session) receiptRefused(r *receipt, code wire.ErrCode) {
 		s.receipts.refused = map[string]bool{}
 	}
 	s.receipts.refused[dir] = true
-	s.log(zap.WarnLevel, "cannot keep a receipt here", zap.String("path", dir), zap.Error(core.FromCode(code)))
+	s.log(zap.WarnLevel, "cannot keep a receipt here", zap.String("path", dir), zap.Error(driver.FromCode(code)))
 }
 
 // stamp returns the operation that writes serial into the receipt, if nothing else has since.
 func (s *Session) stamp(r *receipt, serial uint64) wire.Op {
 	data := serialBytes(serial)
 	if !r.exists {
-		return wire.Op{Code: wire.OpCreate, Path: r.path, Data: data, ACL: s.config.OwnACL(), Mode: wire.Ephemeral}
+		return wire.Op{Code: wire.OpCreate, Path: r.path, Data: data, ACL: s.config.OwnACL(), Mode: zkconn.Ephemeral}
 	}
 	return wire.Op{Code: wire.OpSetData, Path: r.path, Data: data, Version: r.version}
 }

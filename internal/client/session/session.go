@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/driver"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Session is one ZooKeeper session, across all its connections.
@@ -102,7 +102,7 @@ func (s *Session) end(cause error) {
 	}
 	stop(s.expiry)
 	stop(s.holds.timer)
-	if !errors.Is(cause, core.ErrClosed) {
+	if !errors.Is(cause, zkconn.ErrClosed) {
 		s.log(zap.WarnLevel, "session ended", zap.Error(cause))
 	}
 }
@@ -139,7 +139,7 @@ func (s *Session) disconnect(cause error) {
 	heard := s.lastHeard
 	s.expiry = s.after(time.Until(heard.Add(s.holds.lease.timeout)), func() {
 		if s.pipe == nil && s.lastHeard.Equal(heard) {
-			s.end(core.Because(core.ErrSessionExpired, "no server answered for %v", s.holds.lease.timeout))
+			s.end(zkconn.Because(zkconn.ErrSessionExpired, "no server answered for %v", s.holds.lease.timeout))
 		}
 	})
 }

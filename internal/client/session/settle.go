@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -91,7 +91,7 @@ func (in *inquiry) ask(questions []wire.Op, next func([]wire.Result)) {
 			switch {
 			case answer == nil:
 			case len(answer.results) != 1:
-				in.session.end(core.Because(core.ErrSessionExpired, "a lost reply could not be settled: %v", answer.tooLarge))
+				in.session.end(zkconn.Because(zkconn.ErrSessionExpired, "a lost reply could not be settled: %v", answer.tooLarge))
 			default:
 				if answers = append(answers, answer.results[0]); len(answers) == len(questions) {
 					next(answers)
@@ -255,10 +255,10 @@ func (in *inquiry) concludeWrite(f *flight, d *doubt, w *write, position int, ma
 		s.applied(w, created, position, results)
 	case d.verdict == undecided && w.needsReceipt:
 		w.settled()
-		s.finishWrite(w, -1, core.Because(core.ErrUnknownOutcome, "its reply was lost, and no receipt could be kept in %s", receiptHome))
+		s.finishWrite(w, -1, zkconn.Because(zkconn.ErrUnknownOutcome, "its reply was lost, and no receipt could be kept in %s", receiptHome))
 	case w.lostIsolated >= maxLargeLosses:
 		w.settled()
-		s.finishWrite(w, -1, core.Because(core.ErrTooLarge,
+		s.finishWrite(w, -1, zkconn.Because(zkconn.ErrTooLarge,
 			"the server dropped the connection each time; give WithMaxRequestSize its jute.maxbuffer"))
 	default:
 		w.alone = w.alone || w.timesLost > 1 && d.bytes > suspectSize

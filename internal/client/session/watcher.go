@@ -4,8 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
-	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // maxBacklog is how many events a watcher keeps before it asks for a fresh read instead.
@@ -13,7 +12,7 @@ const maxBacklog = 1 << 16
 
 // Event is a hint that a watched node changed.
 type Event struct {
-	Type wire.EventType
+	Type zkconn.EventType
 	Path string
 }
 
@@ -70,7 +69,7 @@ func (w *Watcher) Wait(ctx context.Context) error {
 		w.Take()
 		return nil
 	case <-ctx.Done():
-		return core.Ended(ctx)
+		return zkconn.Ended(ctx)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 type watchKind int
@@ -139,17 +140,17 @@ func (s *Session) deliver(event wire.Event) {
 	if s.pipe == nil || isReceipt(zpath.Base(event.Path)) {
 		return
 	}
-	if event.Type == wire.NodeChildrenChanged {
+	if event.Type == zkconn.NodeChildrenChanged {
 		s.fire(event.Path, childWatch, event.Type)
 		return
 	}
 	s.fire(event.Path, dataWatch, event.Type)
-	if event.Type == wire.NodeDeleted {
+	if event.Type == zkconn.NodeDeleted {
 		s.fire(event.Path, childWatch, event.Type)
 	}
 	parent := zpath.Parent(event.Path)
-	if entry := s.watches.byPath[parent]; entry != nil && entry.onServer[treeWatch] && event.Type != wire.NodeDataChanged {
-		s.fire(parent, childWatch, wire.NodeChildrenChanged)
+	if entry := s.watches.byPath[parent]; entry != nil && entry.onServer[treeWatch] && event.Type != zkconn.NodeDataChanged {
+		s.fire(parent, childWatch, zkconn.NodeChildrenChanged)
 	}
 	for root := event.Path; ; root = zpath.Parent(root) {
 		if entry := s.watches.byPath[root]; entry != nil {
@@ -164,7 +165,7 @@ func (s *Session) deliver(event wire.Event) {
 }
 
 // fire uses up a one-shot watch.
-func (s *Session) fire(path string, kind watchKind, change wire.EventType) {
+func (s *Session) fire(path string, kind watchKind, change zkconn.EventType) {
 	if entry := s.watches.byPath[path]; entry != nil {
 		for w := range s.takeWatchers(path, entry, kind) {
 			w.push(Event{Type: change, Path: s.config.relative(path)})

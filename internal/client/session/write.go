@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // maxTTL is what fits the 40 bits that a server has for it.
@@ -42,7 +42,7 @@ func (c *Client) Write(ctx context.Context, txn Txn) (Commit, error) {
 	for i, result := range w.results {
 		if !steps[i].implied {
 			result.Path = c.config.relative(result.Path)
-			result.Err = core.Named(txn.Ops[steps[i].source].Kind.String(), result.Path, result.Err)
+			result.Err = zkconn.Named(txn.Ops[steps[i].source].Kind.String(), result.Path, result.Err)
 			commit.Results = append(commit.Results, result)
 		}
 	}
@@ -71,7 +71,7 @@ func (c *Client) attempt(ctx context.Context, txn Txn, steps []step, then []read
 			}
 		}
 		if limit := c.config.MaxRequest - envelopeSize - len(c.config.Chroot); len(w.encoded) > limit {
-			return w, core.Because(core.ErrTooLarge, "the request has %d bytes and the limit is %d", len(w.encoded), limit)
+			return w, zkconn.Because(zkconn.ErrTooLarge, "the request has %d bytes and the limit is %d", len(w.encoded), limit)
 		}
 		var err error
 		if w.session = txn.Session; w.session == nil {
@@ -129,40 +129,40 @@ func (c *Client) writeError(txn Txn, steps []step, w *write, err error) error {
 		verb = "transaction"
 	case node != nil:
 		// Whoever sees the guard fail must also see the hold's context ended.
-		s, missing := node.session, errors.Is(err, core.ErrNoNode)
+		s, missing := node.session, errors.Is(err, zkconn.ErrNoNode)
 		s.ifAlive(func() {
 			if s.enforceLease(time.Now()); missing && s.client == c {
 				s.forget(node, nodeDeleted)
 			}
 		})
 		if verb = "guard"; missing {
-			err = core.ErrLost
+			err = zkconn.ErrLost
 		}
-	case culprit.Mode.HasTTL() && errors.Is(err, core.ErrUnsupported):
-		err = core.Because(err, "TTL nodes need extendedTypesEnabled")
+	case culprit.Mode.HasTTL() && errors.Is(err, zkconn.ErrUnsupported):
+		err = zkconn.Because(err, "TTL nodes need extendedTypesEnabled")
 	}
 	err = c.config.explain(err)
 	// The caller of a repeatable write expects the server's answer to a repeat.
 	// Any other failure must not pass for "nothing happened".
 	expected := index >= 0 && culprit.guard == nil && culprit.Kind != OpSetACL
-	if w.inDoubt && !expected && !errors.Is(err, core.ErrUnknownOutcome) {
-		err = core.Because(core.ErrUnknownOutcome, "%w", err)
+	if w.inDoubt && !expected && !errors.Is(err, zkconn.ErrUnknownOutcome) {
+		err = zkconn.Because(zkconn.ErrUnknownOutcome, "%w", err)
 	}
-	return &core.Error{Op: verb, Path: culprit.Path, Index: index, Err: err}
+	return &zkconn.Error{Op: verb, Path: culprit.Path, Index: index, Err: err}
 }
 
 func (c *Client) prepareSteps(ops []Op) ([]step, error) {
 	if len(ops) == 0 {
-		return nil, core.Named("transaction", "", core.Because(core.ErrInvalidArgument, "it has no operations"))
+		return nil, zkconn.Named("transaction", "", zkconn.Because(zkconn.ErrInvalidArgument, "it has no operations"))
 	}
 	steps := make([]step, len(ops))
 	for i, op := range ops {
 		prepared, err := c.prepare(op)
 		if op.Kind == OpSetACL && len(ops) > 1 {
-			err = core.Because(core.ErrInvalidArgument, "ZooKeeper cannot set an ACL together with other operations")
+			err = zkconn.Because(zkconn.ErrInvalidArgument, "ZooKeeper cannot set an ACL together with other operations")
 		}
 		if err != nil {
-			return nil, &core.Error{Op: op.Kind.String(), Path: op.Path, Index: i, Err: err}
+			return nil, &zkconn.Error{Op: op.Kind.String(), Path: op.Path, Index: i, Err: err}
 		}
 		steps[i] = step{Op: prepared, source: i}
 	}
@@ -197,7 +197,7 @@ func (c *Client) prepare(op Op) (prepared wire.Op, err error) {
 	case OpSetACL:
 		prepared.Code = wire.OpSetACL
 	default:
-		err = core.Because(core.ErrInvalidArgument, "the operation has no kind")
+		err = zkconn.Because(zkconn.ErrInvalidArgument, "the operation has no kind")
 	}
 	return prepared, err
 }
@@ -205,7 +205,7 @@ func (c *Client) prepare(op Op) (prepared wire.Op, err error) {
 func createCode(op Op) (wire.OpCode, error) {
 	var problem string
 	switch {
-	case op.Mode < wire.Persistent || op.Mode > wire.PersistentSequentialTTL:
+	case op.Mode < zkconn.Persistent || op.Mode > zkconn.PersistentSequentialTTL:
 		problem = fmt.Sprintf("there is no mode %d", op.Mode)
 	case op.Mode.HasTTL() && (op.TTL < time.Millisecond || op.TTL > maxTTL):
 		problem = fmt.Sprintf("a TTL must be from 1ms to 34 years, not %v", op.TTL)
@@ -213,10 +213,10 @@ func createCode(op Op) (wire.OpCode, error) {
 		return wire.OpCreateTTL, nil
 	case op.TTL != 0:
 		problem = "only a persistent node can have a TTL"
-	case op.Mode == wire.Container:
+	case op.Mode == zkconn.Container:
 		return wire.OpCreateContainer, nil
 	default:
 		return wire.OpCreate, nil
 	}
-	return 0, core.Because(core.ErrInvalidArgument, "%s", problem)
+	return 0, zkconn.Because(zkconn.ErrInvalidArgument, "%s", problem)
 }

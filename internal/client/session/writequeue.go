@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/gather"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // write is one caller's transaction on its way through a session.
@@ -108,7 +108,7 @@ func (s *Session) queueRemoval(w *write) {
 // unapplied blames a guard for the end of its session, as that is what its caller checks for.
 func (s *Session) unapplied(w *write, cause error) error {
 	if slices.ContainsFunc(w.guards, func(g guard) bool { return g.node.session == s }) {
-		return core.Because(core.ErrLost, "%w", cause)
+		return zkconn.Because(zkconn.ErrLost, "%w", cause)
 	}
 	return cause
 }
@@ -128,7 +128,7 @@ func (s *Session) finishWrite(w *write, failedAt int, err error) {
 // the same, its ephemeral nodes are removed.
 func (s *Session) withdrawWrite(w *write, cause error) {
 	if w.inFlight {
-		cause = core.Because(core.ErrUnknownOutcome, "%w", cause)
+		cause = zkconn.Because(zkconn.ErrUnknownOutcome, "%w", cause)
 	}
 	s.finishWrite(w, -1, cause)
 	q := &s.writes
@@ -153,7 +153,7 @@ func (s *Session) failWrites(cause error) {
 		for _, b := range q.flight.batches {
 			for _, w := range b.writes {
 				if w.inFlight {
-					s.finishWrite(w, -1, core.Because(core.ErrUnknownOutcome, "%w", cause))
+					s.finishWrite(w, -1, zkconn.Because(zkconn.ErrUnknownOutcome, "%w", cause))
 				}
 			}
 		}

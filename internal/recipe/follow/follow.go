@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/session"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Source is something that can be read and watched.
@@ -52,7 +52,7 @@ func (s Source[T]) Run(ctx context.Context, report func(state T, stale bool, err
 // Persist interrupts it when the one of the watcher's last watch is lost, and
 // calls lost before each new attempt. ok is false if ctx ends or lost says stop.
 func Persist[T any](ctx context.Context, watcher *session.Watcher, read func(context.Context) (T, error), lost func() bool) (value T, ok bool, err error) {
-	err = core.ErrConnectionLost
+	err = zkconn.ErrConnectionLost
 	if connection := session.ConnectionOf(watcher); connection.Err() == nil {
 		attempt, cancel := context.WithCancel(ctx)
 		stop := context.AfterFunc(connection, cancel)
@@ -60,7 +60,7 @@ func Persist[T any](ctx context.Context, watcher *session.Watcher, read func(con
 		stop()
 		cancel()
 	}
-	for ctx.Err() == nil && core.ClassOf(err) == core.Recoverable {
+	for ctx.Err() == nil && zkconn.ClassOf(err) == zkconn.Recoverable {
 		if !lost() {
 			return value, false, err
 		}
@@ -83,7 +83,7 @@ func Read(ctx context.Context, conn Reader, query session.Query, watcher *sessio
 			return session.Result{}, err
 		}
 		result := results[0]
-		switch missing := errors.Is(result.Err, core.ErrNoNode); {
+		switch missing := errors.Is(result.Err, zkconn.ErrNoNode); {
 		case next.Kind == query.Kind && !missing:
 			return result, result.Err
 		case next.Kind == session.QueryStat && missing:

@@ -13,8 +13,8 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/client/session"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Source says how to read some state.
@@ -85,20 +85,20 @@ func (m *Mirror[T]) Sync(ctx context.Context) error {
 		case <-m.stopped:
 			return m.Get().Err
 		case <-ctx.Done():
-			return core.Named("sync", m.path, core.Ended(ctx))
+			return zkconn.Named("sync", m.path, zkconn.Ended(ctx))
 		}
 	}
 }
 
 // Close removes the watches and waits for the goroutine.
 func (m *Mirror[T]) Close() {
-	m.stop(core.ErrClosed)
+	m.stop(zkrecipes.ErrClosed)
 	<-m.stopped
 }
 
 // Final reports whether err means that the client, or what was opened on it, is closed for good.
 func Final(err error) bool {
-	return errors.Is(err, core.ErrClosed) || errors.Is(err, core.ErrAuthFailed)
+	return errors.Is(err, zkrecipes.ErrClosed) || errors.Is(err, zkrecipes.ErrAuthFailed)
 }
 
 // NewPacing paces the attempts after a refusal that no event will announce the
@@ -116,7 +116,7 @@ func (m *Mirror[T]) run(ctx context.Context) {
 	for pacing := NewPacing(); ; {
 		err := m.catchUp(ctx)
 		if ctx.Err() != nil {
-			err = core.Named("watch", m.path, context.Cause(ctx))
+			err = zkconn.Named("watch", m.path, context.Cause(ctx))
 		}
 		ready, retry := m.watcher.Ready(), (<-chan time.Time)(nil)
 		if err == nil {

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Limit is a little below 2³¹, where a server's counter sticks or wraps. A node
@@ -46,7 +46,7 @@ func (d Dir) Restart(ctx context.Context, zxid int64) error {
 			return err
 		}
 		if obstacle := d.whyKept(dir, listing.Children); obstacle != "" {
-			return core.Because(core.ErrExhausted, "the directory's sequence numbers are used up, and it cannot be recreated: %s", obstacle)
+			return zkconn.Because(zkrecipes.ErrExhausted, "the directory's sequence numbers are used up, and it cannot be recreated: %s", obstacle)
 		}
 		if len(listing.Children) == 0 {
 			err = d.recreate(ctx, dir)
@@ -85,7 +85,7 @@ func (d Dir) recreate(ctx context.Context, dir zkrecipes.Result) error {
 	case zkrecipes.IsState(err) && !errors.Is(err, zkrecipes.ErrQuotaExceeded):
 		return nil // it changed; look again
 	case errors.Is(err, zkrecipes.ErrNoAuth) || errors.Is(err, zkrecipes.ErrInvalidArgument):
-		return core.Because(core.ErrExhausted, "the directory's sequence numbers are used up, and recreating it failed: %w", err)
+		return zkconn.Because(zkrecipes.ErrExhausted, "the directory's sequence numbers are used up, and recreating it failed: %w", err)
 	}
 	return err
 }

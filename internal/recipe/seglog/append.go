@@ -7,7 +7,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // The limits of one append. The bytes leave room in a request for a recipe to
@@ -20,16 +20,16 @@ const (
 // Encode turns the values of one append into entries, within its limits.
 func Encode[T any](c codec.Codec[T], values []T) ([][]byte, error) {
 	if len(values) > MaxEntries {
-		return nil, core.Because(core.ErrTooLarge, "one call takes %d values, not %d", MaxEntries, len(values))
+		return nil, zkconn.Because(zkrecipes.ErrTooLarge, "one call takes %d values, not %d", MaxEntries, len(values))
 	}
 	entries, size := make([][]byte, len(values)), 0
 	for i, value := range values {
 		data, err := c.Encode(value)
 		if err != nil {
-			return nil, core.Because(core.ErrInvalidArgument, "cannot encode value %d: %w", i, err)
+			return nil, zkconn.Because(zkrecipes.ErrInvalidArgument, "cannot encode value %d: %w", i, err)
 		}
 		if size += len(data); size > MaxBytes {
-			return nil, core.Because(core.ErrTooLarge, "one call takes %d bytes", MaxBytes)
+			return nil, zkconn.Because(zkrecipes.ErrTooLarge, "one call takes %d bytes", MaxBytes)
 		}
 		// The append may outlive a caller whose context ends.
 		entries[i] = slices.Clone(data)
@@ -97,7 +97,7 @@ func (l *Log) fence(t *tail) (int64, []zkrecipes.Op, error) {
 	case t.end.index() < SegmentSize:
 		return last, []zkrecipes.Op{zkrecipes.CheckOp(l.segmentPath(last), openVersion)}, nil
 	case t.segments >= MaxSegments:
-		return 0, nil, core.Because(ErrFull, "it has %d segments", t.segments)
+		return 0, nil, zkconn.Because(ErrFull, "it has %d segments", t.segments)
 	}
 	return last + 1, []zkrecipes.Op{
 		zkrecipes.SetOp(l.segmentPath(last), nil, openVersion),
@@ -120,7 +120,7 @@ func (l *Log) admit(ctx context.Context, entries int) ([]zkrecipes.Op, error) {
 		return nil, err
 	}
 	if held+entries > l.MaxLen {
-		return nil, core.Because(ErrFull, "it holds %d of at most %d, which leaves no room for %d", held, l.MaxLen, entries)
+		return nil, zkconn.Because(ErrFull, "it holds %d of at most %d, which leaves no room for %d", held, l.MaxLen, entries)
 	}
 	return zkrecipes.SwapOps(l.Dir, dir.Data, dir.Stat.Version), nil
 }
@@ -147,7 +147,7 @@ func (l *Log) locate(ctx context.Context, t *tail) error {
 			*t = tail{known: true, end: last.end(), segments: len(segments)}
 			return nil
 		case found.Err == nil && last.number == suspect:
-			return core.Because(core.ErrInvalidArgument, "%s is sealed, and someone has deleted the segment after it", found.Path)
+			return zkconn.Because(zkrecipes.ErrInvalidArgument, "%s is sealed, and someone has deleted the segment after it", found.Path)
 		case found.Err == nil:
 			suspect = last.number
 		}
@@ -168,14 +168,14 @@ func (l *Log) start(ctx context.Context) error {
 	switch {
 	case dir.Err != nil:
 	case string(dir.Data) != l.Kind:
-		return core.Because(core.ErrInvalidArgument, "%s is in use for something else", l.Dir)
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "%s is in use for something else", l.Dir)
 	case dir.Stat.NumChildren == 0:
 		ops = slices.Insert(ops, 0, zkrecipes.DeleteOp(l.Dir, dir.Stat.Version))
 	default:
 		if segments, err := l.Segments(ctx); err != nil || len(segments) > 0 {
 			return err
 		}
-		return core.Because(core.ErrInvalidArgument, "%s has children but no segment", l.Dir)
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "%s has children but no segment", l.Dir)
 	}
 	_, err = l.Conn.Write(ctx, zkrecipes.Txn{Ops: ops, Repeatable: true, AnySession: true})
 	for _, lookAgain := range []error{zkrecipes.ErrNodeExists, zkrecipes.ErrNotEmpty, zkrecipes.ErrNoNode, zkrecipes.ErrUnknownOutcome} {

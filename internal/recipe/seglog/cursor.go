@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -153,7 +153,7 @@ func (c *Cursor) await(ctx context.Context) ([]Entry, error) {
 	case <-sealed:
 		c.Close()
 	case <-ctx.Done():
-		return nil, core.Ended(ctx)
+		return nil, zkconn.Ended(ctx)
 	}
 	return nil, nil
 }

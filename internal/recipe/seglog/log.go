@@ -20,8 +20,8 @@ import (
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -38,7 +38,7 @@ const (
 )
 
 // ErrFull says that an append would take the log past its bound.
-var ErrFull = core.NewError("full", core.State)
+var ErrFull = zkconn.NewError("full", zkconn.State)
 
 // Position orders the entries of a log. It leaps at the end of each segment.
 type Position int64

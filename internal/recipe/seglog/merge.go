@@ -6,8 +6,8 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/gather"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -41,7 +41,7 @@ type batch struct {
 // Append adds the entries once, next to each other, or none of them.
 func (l *Log) Append(ctx context.Context, entries [][]byte) error {
 	if ctx.Err() != nil {
-		return core.Ended(ctx)
+		return zkconn.Ended(ctx)
 	}
 	if len(entries) == 0 {
 		return nil
@@ -70,7 +70,7 @@ func (l *Log) Append(ctx context.Context, entries [][]byte) error {
 func (q *appendQueue) withdraw(place *list.Element) error {
 	q.mu.Lock()
 	r := q.waiting.Remove(place).(*request)
-	b, ended := r.batch, core.Ended(r.ctx)
+	b, ended := r.batch, zkconn.Ended(r.ctx)
 	if b == nil {
 		q.mu.Unlock()
 		return ended
@@ -79,7 +79,7 @@ func (q *appendQueue) withdraw(place *list.Element) error {
 	last := b.wanted == 0
 	q.mu.Unlock()
 	if !last && len(r.done) == 0 {
-		return core.Because(core.ErrUnknownOutcome, "%w", ended)
+		return zkconn.Because(zkconn.ErrUnknownOutcome, "%w", ended)
 	}
 	if last {
 		b.cancel(ended)
@@ -109,7 +109,7 @@ func (l *Log) writeMerged(ctx context.Context, requests []*request) []error {
 		entries = append(entries, r.entries...)
 	}
 	err := l.write(ctx, &l.appends.tail, entries, nil)
-	tooMuch := errors.Is(err, ErrFull) || errors.Is(err, core.ErrTooLarge) || errors.Is(err, core.ErrQuotaExceeded)
+	tooMuch := errors.Is(err, ErrFull) || errors.Is(err, zkconn.ErrTooLarge) || errors.Is(err, zkconn.ErrQuotaExceeded)
 	// An ended context's cause can be any error.
 	if half := len(requests) / 2; tooMuch && half > 0 && ctx.Err() == nil {
 		return append(l.writeMerged(ctx, requests[:half]), l.writeMerged(ctx, requests[half:])...)

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Hold is one grant.
@@ -39,7 +39,7 @@ type Grant interface {
 }
 
 // Lost reports whether a grant ended by loss.
-func Lost(grant Grant) bool { return errors.Is(context.Cause(grant.Context()), core.ErrLost) }
+func Lost(grant Grant) bool { return errors.Is(context.Cause(grant.Context()), zkrecipes.ErrLost) }
 
 // During runs work with a context that ends with ctx or the grant, and then
 // releases the grant, also after a panic. If it was lost meanwhile, the error says so.
@@ -49,8 +49,8 @@ func During[G Grant](ctx context.Context, grant G, path string, work func(contex
 		if releaseErr := grant.Release(ctx); err == nil && zkrecipes.IsFatal(releaseErr) {
 			err = releaseErr
 		}
-		if Lost(grant) && !errors.Is(err, core.ErrLost) {
-			err = errors.Join(core.Named("hold", path, core.ErrLost), err)
+		if Lost(grant) && !errors.Is(err, zkrecipes.ErrLost) {
+			err = errors.Join(zkconn.Named("hold", path, zkrecipes.ErrLost), err)
 		}
 	}()
 	// As a child of the grant's context, it ends in the same instant.
@@ -74,7 +74,7 @@ func During[G Grant](ctx context.Context, grant G, path string, work func(contex
 // number, and exists before the old one goes. On an error, old stands as it was.
 func (l *Line) Succeed(ctx context.Context, old *Hold) (*Hold, error) {
 	if old.line.Dir != l.Dir || old.line.Marker != Writer {
-		return nil, core.Named("downgrade", l.Dir, core.Because(core.ErrInvalidArgument, "that is not a write hold of this lock"))
+		return nil, zkconn.Named("downgrade", l.Dir, zkconn.Because(zkrecipes.ErrInvalidArgument, "that is not a write hold of this lock"))
 	}
 	room := enterRoom(old.node.Session(), l.Dir)
 	defer room.leave()
@@ -89,7 +89,7 @@ func (l *Line) Succeed(ctx context.Context, old *Hold) (*Hold, error) {
 	if err = listing.Err; err == nil {
 		// Waiters of this session must see the new node before the old one is vacated.
 		if room.observe(listing); old.node.Vacated() {
-			err = core.Named("downgrade", l.Dir, core.ErrLost)
+			err = zkconn.Named("downgrade", l.Dir, zkrecipes.ErrLost)
 		} else {
 			held, err = l.Conn.Hold(ctx, node, zkrecipes.RemoveOnLoss)
 		}

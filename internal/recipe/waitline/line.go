@@ -8,14 +8,14 @@ import (
 	"errors"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/core"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Errors that the recipes export.
 var (
-	ErrHeld     = core.NewError("held by another", core.State)
-	ErrMismatch = core.NewError("the path is in use under other rules", core.Fatal)
+	ErrHeld     = zkconn.NewError("held by another", zkconn.State)
+	ErrMismatch = zkconn.NewError("the path is in use under other rules", zkconn.Fatal)
 )
 
 var errPlaceLost = errors.New("the contender's node is gone")
@@ -50,12 +50,12 @@ func (l *Line) Do(ctx context.Context, work func(context.Context, *Hold) error) 
 // Take joins the line and returns once granted. After an error no node stays.
 func (l *Line) Take(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*Hold, error) {
 	if err := zpath.Validate(l.Dir, false); err != nil {
-		return nil, core.Named("acquire", l.Dir, core.Because(core.ErrInvalidPath, "%w", err))
+		return nil, zkconn.Named("acquire", l.Dir, zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err))
 	}
 	for {
 		session, err := l.Conn.Session(ctx)
 		if err != nil {
-			return nil, core.Named("acquire", l.Dir, err)
+			return nil, zkconn.Named("acquire", l.Dir, err)
 		}
 		t := turn{line: l, room: enterRoom(session, l.Dir), wait: wait, onLoss: onLoss}
 		hold, err := t.take(ctx)
@@ -63,13 +63,13 @@ func (l *Line) Take(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*H
 		switch {
 		case err == nil:
 			return hold, nil
-		case errors.Is(err, errPlaceLost) || session.Context().Err() != nil || ctx.Err() != nil && errors.Is(err, core.ErrUnknownOutcome):
+		case errors.Is(err, errPlaceLost) || session.Context().Err() != nil || ctx.Err() != nil && errors.Is(err, zkrecipes.ErrUnknownOutcome):
 			// Join again, or learn from Session why that cannot be.
-		case errors.Is(err, core.ErrUnknownOutcome):
+		case errors.Is(err, zkrecipes.ErrUnknownOutcome):
 			// The retry policy gave up. The outcome is known all the same: no node stays.
-			return nil, core.Named("acquire", l.Dir, core.ErrConnectionLost)
+			return nil, zkconn.Named("acquire", l.Dir, zkrecipes.ErrConnectionLost)
 		default:
-			return nil, core.Named("acquire", l.Dir, err)
+			return nil, zkconn.Named("acquire", l.Dir, err)
 		}
 	}
 }
@@ -96,11 +96,11 @@ func (l *Line) mismatch(other *entry) error {
 	case other.marker == mine:
 		return nil
 	case mine.Permits() > 0 && other.marker.Permits() > 0:
-		return core.Because(ErrMismatch, "this semaphore has %d permits, but one ahead of it has %d", mine.Permits(), other.marker.Permits())
+		return zkconn.Because(ErrMismatch, "this semaphore has %d permits, but one ahead of it has %d", mine.Permits(), other.marker.Permits())
 	case mine.Permits() > 0 || other.marker.Permits() > 0:
-		return core.Because(ErrMismatch, "a semaphore cannot share a path with another recipe, and %q is ahead", other.name)
+		return zkconn.Because(ErrMismatch, "a semaphore cannot share a path with another recipe, and %q is ahead", other.name)
 	case mine == Plain:
-		return core.Because(ErrMismatch, "%q is ahead and named differently; give every contender the Interop() option, "+
+		return zkconn.Because(ErrMismatch, "%q is ahead and named differently; give every contender the Interop() option, "+
 			"or LatchInterop() to share with a LeaderLatch", other.name)
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zkrecipes/zkrecipes/internal/core"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -46,7 +46,7 @@ func (p *party) await(ctx context.Context) error {
 	case <-departure:
 		return nil
 	case <-ctx.Done():
-		return core.Ended(ctx)
+		return zkconn.Ended(ctx)
 	}
 }
 

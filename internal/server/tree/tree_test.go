@@ -13,11 +13,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var anyone = &Caller{Session: 1}
 
-func create(path string, mode wire.CreateMode) wire.Op {
+func create(path string, mode zkconn.Mode) wire.Op {
 	return wire.Op{Code: wire.OpCreate, Path: path, Mode: mode, ACL: zk.WorldACL(zk.PermAll)}
 }
 
@@ -43,32 +44,32 @@ func multi(t *Tree, ops ...wire.Op) []wire.Result {
 
 func TestSequenceCountsCreationsOnly(t *testing.T) {
 	tree := New()
-	multi(tree, create("/d", wire.Persistent), create("/d/a", wire.Persistent), remove("/d/a"), create("/d/a", wire.Persistent))
-	require.Equal(t, "/d/0000000002", write(tree, anyone, create("/d/", wire.PersistentSequential)).Path)
+	multi(tree, create("/d", zkconn.Persistent), create("/d/a", zkconn.Persistent), remove("/d/a"), create("/d/a", zkconn.Persistent))
+	require.Equal(t, "/d/0000000002", write(tree, anyone, create("/d/", zkconn.PersistentSequential)).Path)
 	require.EqualValues(t, 4, read(tree, anyone, wire.OpExists, "/d").Stat.Cversion)
 }
 
 func TestSequenceSticksExceptWithinATransaction(t *testing.T) {
-	tree, next := New(), create("/n", wire.PersistentSequential)
+	tree, next := New(), create("/n", zkconn.PersistentSequential)
 	tree.SetSequence("/", math.MaxInt32)
 	results := multi(tree, next, next)
 	require.Equal(t, "/n2147483647", results[0].Path)
 	require.Equal(t, "/n-2147483648", results[1].Path)
 	require.Equal(t, wire.ErrNodeExists, write(tree, anyone, next).Err)
-	require.Equal(t, "/m2147483647", write(tree, anyone, create("/m", wire.PersistentSequential)).Path)
+	require.Equal(t, "/m2147483647", write(tree, anyone, create("/m", zkconn.PersistentSequential)).Path)
 }
 
 func TestFailedTransactionMarksWhereItFailed(t *testing.T) {
 	require.Equal(t, []wire.Result{
 		{Code: wire.OpError}, {Code: wire.OpError, Err: wire.ErrNoNode}, {Code: wire.OpError, Err: wire.ErrRuntimeInconsistency},
-	}, multi(New(), create("/a", wire.Persistent), remove("/b"), remove("/a")))
+	}, multi(New(), create("/a", zkconn.Persistent), remove("/b"), remove("/a")))
 }
 
 func TestSystemNodesAreProtected(t *testing.T) {
 	tree := New()
 	for _, path := range []string{"/", systemPath, quotaPath, configPath} {
 		require.Equal(t, wire.ErrBadArguments, write(tree, anyone, remove(path)).Err)
-		require.Equal(t, wire.ErrNodeExists, write(tree, anyone, create(path, wire.Persistent)).Err)
+		require.Equal(t, wire.ErrNodeExists, write(tree, anyone, create(path, zkconn.Persistent)).Err)
 	}
 	require.Equal(t, []byte{}, read(tree, anyone, wire.OpGetData, configPath).Data)
 	require.Equal(t, wire.ErrNoAuth, write(tree, anyone, wire.Op{Code: wire.OpSetData, Path: configPath}).Err)
@@ -80,7 +81,7 @@ func TestACLGivesEachCallerItsOwnRights(t *testing.T) {
 	require.True(t, owner.Authenticate("digest", []byte("ann:1")))
 	require.True(t, impostor.Authenticate("digest", []byte("ann:2")))
 
-	op := create("/a", wire.Persistent)
+	op := create("/a", zkconn.Persistent)
 	nearby := zk.ACL{Perms: zk.PermRead, Scheme: "ip", ID: "192.0.2.0/24"}
 	op.ACL = append(zk.AuthACL(zk.PermAll), nearby, nearby)
 	require.Equal(t, wire.ErrInvalidACL, write(tree, anyone, op).Err)
@@ -88,7 +89,7 @@ func TestACLGivesEachCallerItsOwnRights(t *testing.T) {
 
 	require.Equal(t, append(zk.DigestACL(zk.PermAll, "ann", "1"), nearby), read(tree, owner, wire.OpGetACL, "/a").ACL)
 	require.Equal(t, "ann:x", read(tree, neighbour, wire.OpGetACL, "/a").ACL[0].ID)
-	require.Equal(t, wire.ErrNoAuth, write(tree, neighbour, create("/a/b", wire.Persistent)).Err)
+	require.Equal(t, wire.ErrNoAuth, write(tree, neighbour, create("/a/b", zkconn.Persistent)).Err)
 	require.Equal(t, wire.ErrNoAuth, read(tree, impostor, wire.OpGetData, "/a").Err)
 	require.Equal(t, wire.OK, read(tree, impostor, wire.OpExists, "/a").Err)
 }
@@ -110,7 +111,7 @@ func contentsOf(t *Tree) contents {
 
 var anyOp = rapid.Custom(func(t *rapid.T) wire.Op {
 	path := rapid.SampledFrom([]string{"/a", "/b", "/a/a", "/a/b"}).Draw(t, "path")
-	mode := rapid.SampledFrom([]wire.CreateMode{wire.Persistent, wire.Ephemeral, wire.EphemeralSequential, wire.Container}).Draw(t, "mode")
+	mode := rapid.SampledFrom([]zkconn.Mode{zkconn.Persistent, zkconn.Ephemeral, zkconn.EphemeralSequential, zkconn.Container}).Draw(t, "mode")
 	set := wire.Op{Code: wire.OpSetData, Path: path, Data: []byte(path), Version: wire.AnyVersion}
 	return rapid.SampledFrom([]wire.Op{create(path, mode), remove(path), set}).Draw(t, "op")
 })

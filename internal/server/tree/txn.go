@@ -9,11 +9,12 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Change is something that watchers may be told.
 type Change struct {
-	Type wire.EventType
+	Type zkconn.EventType
 	Path string
 	ACL  []zk.ACL // only those who may read the node are told
 }
@@ -74,7 +75,7 @@ func (t *Tree) Multi(who *Caller, ops []wire.Op, now int64, results []wire.Resul
 // createCodeInMulti lets the mode decide, where outside a multi the opcode does.
 func createCodeInMulti(op *wire.Op) wire.OpCode {
 	switch {
-	case op.Mode == wire.Container:
+	case op.Mode == zkconn.Container:
 		return wire.OpCreateContainer
 	case op.Mode.HasTTL() && op.Code == wire.OpCreateTTL:
 		return wire.OpCreateTTL
@@ -164,7 +165,7 @@ func (t *Tree) willEdit(n *node) {
 	t.txn.steps = append(t.txn.steps, step{edited, n, n.Node})
 }
 
-func (t *Tree) announce(event wire.EventType, n *node) {
+func (t *Tree) announce(event zkconn.EventType, n *node) {
 	t.txn.changes = append(t.txn.changes, Change{event, n.Path, n.ACL})
 }
 
@@ -183,8 +184,8 @@ func (t *Tree) insert(n *node) {
 
 	t.link(n)
 	t.txn.steps = append(t.txn.steps, step{action: linked, node: n})
-	t.announce(wire.NodeCreated, n)
-	t.announce(wire.NodeChildrenChanged, dir)
+	t.announce(zkconn.NodeCreated, n)
+	t.announce(zkconn.NodeChildrenChanged, dir)
 }
 
 func (t *Tree) remove(n *node) {
@@ -193,6 +194,6 @@ func (t *Tree) remove(n *node) {
 
 	t.unlink(n)
 	t.txn.steps = append(t.txn.steps, step{action: unlinked, node: n})
-	t.announce(wire.NodeDeleted, n)
-	t.announce(wire.NodeChildrenChanged, n.parent)
+	t.announce(zkconn.NodeDeleted, n)
+	t.announce(zkconn.NodeChildrenChanged, n.parent)
 }

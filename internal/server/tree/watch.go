@@ -3,6 +3,7 @@ package tree
 import (
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 type watchMode uint8
@@ -73,20 +74,20 @@ func (ws *Watches[W]) add(w W, path string, kind int32) wire.ErrCode {
 
 // Resume restores the watches of a client that has reconnected, and reports
 // the events that its one-shot watches missed.
-func (ws *Watches[W]) Resume(w W, t *Tree, held *wire.SetWatches, missed func(wire.EventType, string)) {
+func (ws *Watches[W]) Resume(w W, t *Tree, held *wire.SetWatches, missed func(zkconn.EventType, string)) {
 	for _, path := range held.Data {
 		switch stat, found := t.Stat(path); {
 		case !found:
-			missed(wire.NodeDeleted, path)
+			missed(zkconn.NodeDeleted, path)
 		case stat.Mzxid > held.RelativeZxid:
-			missed(wire.NodeDataChanged, path)
+			missed(zkconn.NodeDataChanged, path)
 		default:
 			ws.data.set(w, path, oneShot)
 		}
 	}
 	for _, path := range held.Exist {
 		if _, found := t.Stat(path); found {
-			missed(wire.NodeCreated, path)
+			missed(zkconn.NodeCreated, path)
 		} else {
 			ws.data.set(w, path, oneShot)
 		}
@@ -94,9 +95,9 @@ func (ws *Watches[W]) Resume(w W, t *Tree, held *wire.SetWatches, missed func(wi
 	for _, path := range held.Child {
 		switch stat, found := t.Stat(path); {
 		case !found:
-			missed(wire.NodeDeleted, path)
+			missed(zkconn.NodeDeleted, path)
 		case stat.Pzxid > held.RelativeZxid:
-			missed(wire.NodeChildrenChanged, path)
+			missed(zkconn.NodeChildrenChanged, path)
 		default:
 			ws.child.set(w, path, oneShot)
 		}
@@ -118,10 +119,10 @@ func (ws *Watches[W]) Forget(w W) {
 // Trigger uses up the one-shot watches that a change fires, and calls tell for
 // each watch that fired. A watcher with several is named several times.
 func (ws *Watches[W]) Trigger(change *Change, tell func(W)) {
-	if change.Type != wire.NodeChildrenChanged {
+	if change.Type != zkconn.NodeChildrenChanged {
 		ws.data.trigger(change, tell)
 	}
-	if change.Type == wire.NodeChildrenChanged || change.Type == wire.NodeDeleted {
+	if change.Type == zkconn.NodeChildrenChanged || change.Type == zkconn.NodeDeleted {
 		ws.child.trigger(change, tell)
 	}
 }
@@ -180,7 +181,7 @@ func (t *watchTable[W]) forget(w W) {
 }
 
 func (t *watchTable[W]) trigger(change *Change, tell func(W)) {
-	ofChildren := change.Type == wire.NodeChildrenChanged
+	ofChildren := change.Type == zkconn.NodeChildrenChanged
 	for w, mode := range t.byPath[change.Path] {
 		if mode == oneShot {
 			t.remove(w, change.Path)

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 func TestWhichWatchesAChangeFires(t *testing.T) {
@@ -17,17 +18,17 @@ func TestWhichWatchesAChangeFires(t *testing.T) {
 	ws.AfterRead("failed", &wire.Op{Code: wire.OpGetData, Path: "/a/b", Watch: true}, wire.ErrNoNode)
 	ws.Apply("persistent", &wire.Op{Code: wire.OpAddWatch, Path: "/a", WatchKind: wire.WatchPersistent})
 	ws.Apply("recursive", &wire.Op{Code: wire.OpAddWatch, Path: "/", WatchKind: wire.WatchRecursive})
-	fired := func(event wire.EventType, path string) (watchers []string) {
+	fired := func(event zkconn.EventType, path string) (watchers []string) {
 		ws.Trigger(&Change{Type: event, Path: path}, func(w string) { watchers = append(watchers, w) })
 		slices.Sort(watchers)
 		return slices.Compact(watchers)
 	}
 
-	require.Equal(t, []string{"exists", "recursive"}, fired(wire.NodeCreated, "/a/b"))
-	require.Equal(t, []string{"children", "persistent"}, fired(wire.NodeChildrenChanged, "/a"))
-	require.Empty(t, fired(wire.NodeChildrenChanged, "/"))
-	require.Equal(t, []string{"data", "persistent", "recursive"}, fired(wire.NodeDataChanged, "/a"))
-	require.Equal(t, []string{"persistent", "recursive"}, fired(wire.NodeDeleted, "/a"))
+	require.Equal(t, []string{"exists", "recursive"}, fired(zkconn.NodeCreated, "/a/b"))
+	require.Equal(t, []string{"children", "persistent"}, fired(zkconn.NodeChildrenChanged, "/a"))
+	require.Empty(t, fired(zkconn.NodeChildrenChanged, "/"))
+	require.Equal(t, []string{"data", "persistent", "recursive"}, fired(zkconn.NodeDataChanged, "/a"))
+	require.Equal(t, []string{"persistent", "recursive"}, fired(zkconn.NodeDeleted, "/a"))
 
 	removal := &wire.Op{Code: wire.OpRemoveWatches, Path: "/a", WatchKind: wire.WatchAny}
 	require.Equal(t, wire.OK, ws.Apply("persistent", removal))
@@ -39,9 +40,9 @@ func TestWhichWatchesAChangeFires(t *testing.T) {
 
 func TestResumeReportsWhatWasMissed(t *testing.T) {
 	tree := New()
-	write(tree, anyone, create("/old", wire.Persistent))
+	write(tree, anyone, create("/old", zkconn.Persistent))
 	lastSeen := tree.Zxid()
-	write(tree, anyone, create("/new", wire.Persistent))
+	write(tree, anyone, create("/new", zkconn.Persistent))
 
 	var ws Watches[string]
 	var missed []Change
@@ -50,12 +51,12 @@ func TestResumeReportsWhatWasMissed(t *testing.T) {
 		Data:         []string{"/old", "/new", "/gone"},
 		Exist:        []string{"/old", "/gone"},
 		Child:        []string{"/old", "/", "/gone"},
-	}, func(event wire.EventType, path string) { missed = append(missed, Change{Type: event, Path: path}) })
+	}, func(event zkconn.EventType, path string) { missed = append(missed, Change{Type: event, Path: path}) })
 
 	require.Equal(t, []Change{
-		{Type: wire.NodeDataChanged, Path: "/new"}, {Type: wire.NodeDeleted, Path: "/gone"},
-		{Type: wire.NodeCreated, Path: "/old"},
-		{Type: wire.NodeChildrenChanged, Path: "/"}, {Type: wire.NodeDeleted, Path: "/gone"},
+		{Type: zkconn.NodeDataChanged, Path: "/new"}, {Type: zkconn.NodeDeleted, Path: "/gone"},
+		{Type: zkconn.NodeCreated, Path: "/old"},
+		{Type: zkconn.NodeChildrenChanged, Path: "/"}, {Type: zkconn.NodeDeleted, Path: "/gone"},
 	}, missed)
 	require.Equal(t, 3, ws.Len())
 }

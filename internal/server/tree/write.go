@@ -8,6 +8,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const maxTTLMillis = 1<<40 - 1
@@ -81,7 +82,7 @@ func validMode(op *wire.Op) bool {
 	if op.Mode.HasTTL() {
 		return op.Code == wire.OpCreateTTL && op.TTLMillis > 0 && op.TTLMillis <= maxTTLMillis
 	}
-	return op.Mode >= wire.Persistent && op.Mode <= wire.Container && op.Code != wire.OpCreateTTL
+	return op.Mode >= zkconn.Persistent && op.Mode <= zkconn.Container && op.Code != wire.OpCreateTTL
 }
 
 // directoryOf checks no more of a path than ZooKeeper does before it looks for the parent.
@@ -122,7 +123,7 @@ func (t *Tree) setData(who *Caller, op *wire.Op, result *wire.Result) wire.ErrCo
 	t.willEdit(n)
 	n.Data, n.Mzxid, n.Mtime = op.Data, t.zxid, t.txn.now
 	n.Version++
-	t.announce(wire.NodeDataChanged, n)
+	t.announce(zkconn.NodeDataChanged, n)
 	result.Stat = n.stat()
 	return wire.OK
 }

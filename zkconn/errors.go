@@ -1,6 +1,4 @@
-// Package core holds the errors that every layer of the client shares. The
-// root package exports and documents them.
-package core
+package zkconn
 
 import (
 	"context"
@@ -8,8 +6,6 @@ import (
 	"fmt"
 
 	"github.com/go-zookeeper/zk"
-
-	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 
 // Class says what a caller can do about an error.
@@ -17,9 +13,13 @@ type Class int
 
 // The classes of error.
 const (
+	// Unclassified is an error that did not come from this library.
 	Unclassified Class = iota
+	// State means that the nodes were not as the call required.
 	State
+	// Recoverable means that the call changed nothing and may succeed if repeated.
 	Recoverable
+	// Fatal means that repeating the call cannot help or is not safe.
 	Fatal
 )
 
@@ -37,7 +37,8 @@ func (s *sentinel) Is(target error) bool { return s.driver != nil && target == s
 // NewError returns a sentinel for a recipe's own error.
 func NewError(text string, class Class) error { return &sentinel{text: text, class: class} }
 
-// The sentinel errors.
+// State errors. Like the others, they match the driver's sentinel of the same
+// meaning under errors.Is.
 var (
 	ErrNoNode          error = &sentinel{"node does not exist", State, zk.ErrNoNode}
 	ErrNodeExists      error = &sentinel{"node already exists", State, zk.ErrNodeExists}
@@ -47,10 +48,16 @@ var (
 	ErrQuotaExceeded   error = &sentinel{"quota exceeded", State, nil}
 	ErrLost            error = &sentinel{"hold lost", State, nil}
 	ErrResultLost      error = &sentinel{"the write was applied, but its result was lost", State, nil}
+)
 
+// Recoverable errors.
+var (
 	ErrConnectionLost error = &sentinel{"no connection to ZooKeeper", Recoverable, zk.ErrConnectionClosed}
 	ErrSessionExpired error = &sentinel{"session expired", Recoverable, zk.ErrSessionExpired}
+)
 
+// Fatal errors.
+var (
 	ErrUnknownOutcome  error = &sentinel{"the write may or may not have been applied", Fatal, nil}
 	ErrClosed          error = &sentinel{"closed", Fatal, zk.ErrClosing}
 	ErrAuthFailed      error = &sentinel{"authentication failed", Fatal, zk.ErrAuthFailed}
@@ -94,40 +101,17 @@ func Ended(ctx context.Context) error {
 	return fmt.Errorf("%w: %w", err, cause)
 }
 
-var serverErrors = map[wire.ErrCode]error{
-	wire.OK:                         nil,
-	wire.ErrNoNode:                  ErrNoNode,
-	wire.ErrNodeExists:              ErrNodeExists,
-	wire.ErrBadVersion:              ErrBadVersion,
-	wire.ErrNotEmpty:                ErrNotEmpty,
-	wire.ErrNoChildrenForEphemerals: ErrEphemeralParent,
-	wire.ErrQuotaExceeded:           ErrQuotaExceeded,
-	wire.ErrConnectionLoss:          ErrConnectionLost,
-	wire.ErrSessionExpired:          ErrSessionExpired,
-	wire.ErrAuthFailed:              ErrAuthFailed,
-	wire.ErrAuthRequired:            Because(ErrAuthFailed, "the server requires SASL and accepted no credentials"),
-	wire.ErrNoAuth:                  ErrNoAuth,
-	wire.ErrInvalidACL:              ErrInvalidACL,
-	wire.ErrBadArguments:            ErrInvalidArgument,
-	wire.ErrUnimplemented:           ErrUnsupported,
-}
-
-// FromCode returns the error that a server's code stands for.
-func FromCode(code wire.ErrCode) error {
-	if err, known := serverErrors[code]; known {
-		return err
-	}
-	return &sentinel{fmt.Sprintf("ZooKeeper error %d", code), Fatal, zk.ErrUnknown}
-}
-
 // Error says which operation failed, on which path, and why.
 type Error struct {
-	Op   string
+	// Op is what was being done, such as "create" or "acquire".
+	Op string
+	// Path is the node or the recipe that it was done to.
 	Path string
 	// Index is the position of the operation that failed its transaction,
 	// or -1 if no single one is to blame.
 	Index int
-	Err   error
+	// Err is the cause.
+	Err error
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("zkrecipes: %s %q: %v", e.Op, e.Path, e.Err) }

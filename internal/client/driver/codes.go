@@ -1,0 +1,40 @@
+package driver
+
+import (
+	"fmt"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
+)
+
+var serverErrors = map[wire.ErrCode]error{
+	wire.OK:                         nil,
+	wire.ErrNoNode:                  zkconn.ErrNoNode,
+	wire.ErrNodeExists:              zkconn.ErrNodeExists,
+	wire.ErrBadVersion:              zkconn.ErrBadVersion,
+	wire.ErrNotEmpty:                zkconn.ErrNotEmpty,
+	wire.ErrNoChildrenForEphemerals: zkconn.ErrEphemeralParent,
+	wire.ErrQuotaExceeded:           zkconn.ErrQuotaExceeded,
+	wire.ErrConnectionLoss:          zkconn.ErrConnectionLost,
+	wire.ErrSessionExpired:          zkconn.ErrSessionExpired,
+	wire.ErrAuthFailed:              zkconn.ErrAuthFailed,
+	wire.ErrAuthRequired:            zkconn.Because(zkconn.ErrAuthFailed, "the server requires SASL and accepted no credentials"),
+	wire.ErrNoAuth:                  zkconn.ErrNoAuth,
+	wire.ErrInvalidACL:              zkconn.ErrInvalidACL,
+	wire.ErrBadArguments:            zkconn.ErrInvalidArgument,
+	wire.ErrUnimplemented:           zkconn.ErrUnsupported,
+}
+
+// FromCode returns the error that a server's code stands for.
+func FromCode(code wire.ErrCode) error {
+	if err, known := serverErrors[code]; known {
+		return err
+	}
+	return unknownCode{zkconn.NewError(fmt.Sprintf("ZooKeeper error %d", code), zkconn.Fatal)}
+}
+
+type unknownCode struct{ error }
+
+func (e unknownCode) Unwrap() []error { return []error{e.error, zk.ErrUnknown} }
