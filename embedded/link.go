@@ -73,45 +73,28 @@ func (l *Link) SetDelay(d time.Duration) { l.faults.SetDelay(d) }
 
 // LoseReply lets the server apply the next matching request, then cuts the
 // connection in place of the reply. The channel closes once that has happened.
-func (l *Link) LoseReply(match Match) <-chan struct{} { return l.faults.LoseReply(match) }
+func (l *Link) LoseReply(match Match) <-chan struct{} { return l.faults.LoseReply(match.orAny()) }
 
 // CutBefore cuts the connection in place of the next matching request, which
 // the server never sees. The channel closes once that has happened.
-func (l *Link) CutBefore(match Match) <-chan struct{} { return l.faults.CutBefore(match) }
+func (l *Link) CutBefore(match Match) <-chan struct{} { return l.faults.CutBefore(match.orAny()) }
 
 // Hold pauses the next matching request, and all behind it, until it is
 // released. That includes pings, so a long hold makes the client reconnect,
 // which discards the request.
-func (l *Link) Hold(match Match) *Held { return l.faults.Hold(match) }
+func (l *Link) Hold(match Match) *Held { return &Held{l.faults.Hold(match.orAny())} }
+
+// Held is a request that [Link.Hold] pauses.
+type Held struct{ held *faults.Held }
+
+// Arrived returns a channel that closes when the request has been caught.
+func (h *Held) Arrived() <-chan struct{} { return h.held.Arrived() }
+
+// Release lets the request go, or withdraws the hold if none has arrived.
+func (h *Held) Release() { h.held.Release() }
 
 // SessionID returns the session that was last granted over the link, or zero.
 func (l *Link) SessionID() int64 { return l.faults.SessionID() }
 
 // Expire ends the session that was last granted over the link.
 func (l *Link) Expire() { l.server.Expire(l.SessionID()) }
-
-// Match picks the request that a fault strikes. A transaction matches if one of
-// its operations does. Paths are the server's, so they include any chroot.
-type Match = faults.Match
-
-// Held is a paused request. Its Arrived method returns a channel that closes
-// when the request has been caught, and its Release method lets it go.
-type Held = faults.Held
-
-// Creates matches the creation of a node whose path contains pathPart.
-func Creates(pathPart string) Match { return faults.Creates(pathPart) }
-
-// Deletes matches the deletion of a node whose path contains pathPart.
-func Deletes(pathPart string) Match { return faults.Deletes(pathPart) }
-
-// Sets matches a change to the data of a node whose path contains pathPart.
-func Sets(pathPart string) Match { return faults.Sets(pathPart) }
-
-// Reads matches getData and exists on a path that contains pathPart.
-func Reads(pathPart string) Match { return faults.Reads(pathPart) }
-
-// Lists matches a listing of a path that contains pathPart.
-func Lists(pathPart string) Match { return faults.Lists(pathPart) }
-
-// AnyWrite matches every request that changes a node.
-func AnyWrite() Match { return faults.AnyWrite() }
