@@ -93,6 +93,13 @@ func (h *Held) Arrived() <-chan struct{} { return h.held.Arrived() }
 // Release lets the request go, or withdraws the hold if none has arrived.
 func (h *Held) Release() { h.held.Release() }
 
+// Requests counts the requests that have reached the server over the link,
+// handshakes and pings aside. A transaction or a batch of reads counts once.
+func (l *Link) Requests() int { return l.faults.Requests() }
+
+// Events counts the watch events that the server has sent over the link.
+func (l *Link) Events() int { return l.faults.Events() }
+
 // SessionID returns the session that was last granted over the link, or zero.
 func (l *Link) SessionID() int64 { return l.faults.SessionID() }
 

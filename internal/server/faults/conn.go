@@ -16,6 +16,7 @@ type conn struct {
 	link   *Link
 	closed chan struct{} // closed once the server's calls must fail
 	stop   func()        // closes closed
+	gone   chan struct{} // closed once the connection is cut
 
 	// Each direction admits one caller at a time. These are channels because
 	// they are held across I/O, where a mutex would stall a synctest bubble.
@@ -45,6 +46,7 @@ func newConn(link *Link, serverSide net.Conn) *conn {
 		link:    link,
 		closed:  closed,
 		stop:    sync.OnceFunc(func() { close(closed) }),
+		gone:    make(chan struct{}),
 		reading: make(chan struct{}, 1),
 		writing: make(chan struct{}, 1),
 	}
@@ -77,7 +79,10 @@ func (c *conn) cut() {
 	c.stop()
 	_ = c.Conn.Close()
 	c.link.mu.Lock()
-	delete(c.link.conns, c)
+	if _, open := c.link.conns[c]; open {
+		delete(c.link.conns, c)
+		close(c.gone)
+	}
 	doomed := c.doomed
 	c.doomed = nil
 	c.link.mu.Unlock()
@@ -102,6 +107,17 @@ func (c *conn) await(signal <-chan struct{}) bool {
 		return true
 	case <-c.closed:
 		return false
+	}
+}
+
+// sleepUntil ends early if the connection is cut. A goroutine that slept on
+// would outlive its test, which a synctest bubble takes for a deadlock.
+func (c *conn) sleepUntil(due time.Time) {
+	if wait := time.Until(due); wait > 0 {
+		select {
+		case <-time.After(wait):
+		case <-c.gone:
+		}
 	}
 }
 

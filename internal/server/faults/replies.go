@@ -113,7 +113,7 @@ func (c *conn) delay(write delayedWrite) {
 // in it, so that later ones cannot overtake.
 func (c *conn) deliverDelayed(write delayedWrite) {
 	for {
-		time.Sleep(time.Until(write.due))
+		c.sleepUntil(write.due)
 		_, err := c.Conn.Write(write.bytes)
 		if write.last || (err != nil && !c.hidesClientClose()) {
 			c.cut()
