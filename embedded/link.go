@@ -71,6 +71,10 @@ func (l *Link) Heal() { l.faults.Heal() }
 // SetDelay adds d to every round trip.
 func (l *Link) SetDelay(d time.Duration) { l.faults.SetDelay(d) }
 
+// SetBandwidth limits each direction to so many bytes a second. A sender that is
+// faster has to wait, as on TCP. Zero or less lifts the limit.
+func (l *Link) SetBandwidth(bytesPerSecond int) { l.faults.SetBandwidth(bytesPerSecond) }
+
 // LoseReply lets the server apply the next matching request, then cuts the
 // connection in place of the reply. The channel closes once that has happened.
 func (l *Link) LoseReply(match Match) <-chan struct{} { return l.faults.LoseReply(match.orAny()) }

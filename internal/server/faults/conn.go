@@ -10,7 +10,8 @@ import (
 const prefixSize = 4
 
 // conn is the server's view of a connection: Read yields the client's requests
-// and Write takes the replies. It has no goroutine unless replies are delayed.
+// and Write takes the replies. It has no goroutine unless replies are delayed
+// or limited.
 type conn struct {
 	net.Conn
 	link   *Link
@@ -23,6 +24,7 @@ type conn struct {
 	reading, writing chan struct{}
 	requests         requestStream
 	replies          replyStream
+	delivered        chan struct{} // signals that a delayed write has left the queue
 
 	// Guarded by link.mu.
 	opaque       bool // not ZooKeeper's framing: TLS, a four-letter word, an oversized request
@@ -31,6 +33,7 @@ type conn struct {
 	serverClosed bool
 	doomed       []doomedRequest
 	delayed      []delayedWrite
+	delayedBytes int
 }
 
 // doomedRequest is one whose trap ends the connection.
@@ -42,13 +45,14 @@ type doomedRequest struct {
 func newConn(link *Link, serverSide net.Conn) *conn {
 	closed := make(chan struct{})
 	return &conn{
-		Conn:    serverSide,
-		link:    link,
-		closed:  closed,
-		stop:    sync.OnceFunc(func() { close(closed) }),
-		gone:    make(chan struct{}),
-		reading: make(chan struct{}, 1),
-		writing: make(chan struct{}, 1),
+		Conn:      serverSide,
+		link:      link,
+		closed:    closed,
+		stop:      sync.OnceFunc(func() { close(closed) }),
+		gone:      make(chan struct{}),
+		reading:   make(chan struct{}, 1),
+		delivered: make(chan struct{}, 1),
+		writing:   make(chan struct{}, 1),
 	}
 }
 

@@ -22,6 +22,7 @@ type Link struct {
 	refusing     bool
 	pauses       []chan struct{}
 	delay        time.Duration
+	bandwidth    bandwidth
 	sessionID    int64
 	password     []byte
 	requests     int
@@ -68,7 +69,8 @@ func (l *Link) BlackholeRequests() { l.change(func() { l.dropRequests = true }, 
 func (l *Link) BlackholeReplies() { l.change(func() { l.dropReplies = true }, noConn) }
 
 // Heal ends blackholes and refusals. A connection that lost anything is cut,
-// since TCP never delivers a stream with a gap. Armed faults and the delay stay.
+// since TCP never delivers a stream with a gap. Armed faults, the delay and
+// the bandwidth stay.
 func (l *Link) Heal() {
 	l.change(
 		func() { l.dropRequests, l.dropReplies, l.refusing = false, false, false },

@@ -11,7 +11,8 @@ import (
 // replyStream is what the server has written short of a whole frame.
 type replyStream struct {
 	partial []byte
-	greeted bool // the handshake has passed
+	greeted bool  // the handshake has passed
+	pacer   pacer // deliverDelayed's
 }
 
 type delayedWrite struct {
@@ -34,18 +35,44 @@ func (c *conn) Write(p []byte) (int, error) {
 
 	c.link.mu.Lock()
 	size, last := c.scanReplies(stream)
-	out := stream[:size]
-	if c.link.dropReplies {
-		out, c.damaged = nil, true
-	} else if c.link.delay > 0 || len(c.delayed) > 0 {
-		c.delay(delayedWrite{time.Now().Add(c.link.delay), slices.Clone(out), last})
-		out, last = nil, false
-	}
 	c.link.mu.Unlock()
 
 	if size > 0 || len(s.partial) == 0 {
 		s.partial = append([]byte(nil), stream[size:]...)
 	}
+	if err := c.sendInPieces(stream[:size], last); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// sendInPieces cuts the connection behind out if last is set.
+func (c *conn) sendInPieces(out []byte, last bool) error {
+	for more := len(out) > 0 || last; more; {
+		if !c.awaitRoom() {
+			return net.ErrClosed
+		}
+		size := c.link.currentBandwidth().piece(len(out))
+		more = size < len(out)
+		if err := c.send(out[:size], last && !more); err != nil {
+			return err
+		}
+		out = out[size:]
+	}
+	return nil
+}
+
+func (c *conn) send(out []byte, last bool) error {
+	l := c.link
+	l.mu.Lock()
+	if l.dropReplies {
+		out, c.damaged = nil, true
+	} else if l.delay > 0 || l.bandwidth > 0 || len(c.delayed) > 0 {
+		c.delay(delayedWrite{time.Now().Add(l.delay), slices.Clone(out), last})
+		out, last = nil, false
+	}
+	l.mu.Unlock()
+
 	var err error
 	if len(out) > 0 {
 		_, err = c.Conn.Write(out)
@@ -54,9 +81,9 @@ func (c *conn) Write(p []byte) (int, error) {
 		c.cut()
 	}
 	if err != nil && !c.hidesClientClose() {
-		return 0, err
+		return err
 	}
-	return len(p), nil
+	return nil
 }
 
 func (c *conn) hidesClientClose() bool {
@@ -87,7 +114,8 @@ func (c *conn) loses(body []byte) bool {
 	if !c.replies.greeted {
 		c.replies.greeted = true
 		var granted wire.ConnectResponse
-		if in.ConnectResponse(&granted); granted.SessionID != 0 {
+		in.ConnectResponse(&granted)
+		if granted.SessionID != 0 {
 			c.link.sessionID, c.link.password = granted.SessionID, granted.Password
 		}
 		return false
@@ -104,7 +132,9 @@ func (c *conn) loses(body []byte) bool {
 
 // delay queues a write. The caller holds link.mu.
 func (c *conn) delay(write delayedWrite) {
-	if c.delayed = append(c.delayed, write); len(c.delayed) == 1 {
+	c.delayed = append(c.delayed, write)
+	c.delayedBytes += len(write.bytes)
+	if len(c.delayed) == 1 {
 		go c.deliverDelayed(write)
 	}
 }
@@ -114,6 +144,7 @@ func (c *conn) delay(write delayedWrite) {
 func (c *conn) deliverDelayed(write delayedWrite) {
 	for {
 		c.sleepUntil(write.due)
+		c.pace(&c.replies.pacer, c.link.currentBandwidth(), len(write.bytes))
 		_, err := c.Conn.Write(write.bytes)
 		if write.last || (err != nil && !c.hidesClientClose()) {
 			c.cut()
@@ -123,11 +154,16 @@ func (c *conn) deliverDelayed(write delayedWrite) {
 		c.link.mu.Lock()
 		c.delayed[0] = delayedWrite{}
 		c.delayed = c.delayed[1:]
+		c.delayedBytes -= len(write.bytes)
 		drained, closing := len(c.delayed) == 0, c.serverClosed
 		if !drained {
 			write = c.delayed[0]
 		}
 		c.link.mu.Unlock()
+		select {
+		case c.delivered <- struct{}{}:
+		default:
+		}
 		if drained {
 			if closing {
 				_ = c.Close()

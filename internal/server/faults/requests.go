@@ -17,6 +17,7 @@ type requestStream struct {
 	pending  []byte // a window on storage
 	admitted int    // how much of pending the server may have
 	greeted  bool   // the handshake has passed
+	pacer    pacer
 
 	// At most one of these stands before the first frame that is not admitted.
 	trap  *trap
@@ -73,7 +74,8 @@ func (c *conn) admitRequests() {
 	}
 	for s.trap == nil && s.pause == nil {
 		rest := s.pending[s.admitted:]
-		if c.opaque = c.opaque || declaredSize(rest) > wire.MaxFrame; c.opaque {
+		c.opaque = c.opaque || declaredSize(rest) > wire.MaxFrame
+		if c.opaque {
 			s.admitted = len(s.pending)
 			return
 		}
@@ -89,7 +91,8 @@ func (c *conn) admitRequests() {
 func (c *conn) admit(body []byte) bool {
 	s, l := &c.requests, c.link
 	if !s.greeted {
-		if s.greeted = len(l.pauses) == 0; !s.greeted {
+		s.greeted = len(l.pauses) == 0
+		if !s.greeted {
 			s.pause = l.pauses[0]
 		}
 		return s.greeted
@@ -125,7 +128,9 @@ func (c *conn) receive() error {
 		s.storage = slices.Grow(append(s.storage[:0], s.pending...), readChunk)
 		s.pending = s.storage
 	}
-	n, err := c.Conn.Read(s.pending[len(s.pending):cap(s.pending)])
+	room := s.pending[len(s.pending):cap(s.pending)]
+	n, err := c.Conn.Read(room[:c.link.currentBandwidth().piece(len(room))])
+	c.pace(&s.pacer, c.link.currentBandwidth(), n)
 	s.pending = s.pending[:len(s.pending)+n]
 	switch {
 	case n > 0 || err == nil:
