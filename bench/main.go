@@ -23,6 +23,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 )
 
 type options struct {
@@ -50,6 +52,7 @@ func main() {
 	flag.DurationVar(&o.timeout, "timeout", 5*time.Minute, "how long a round may overrun before its side counts as failed")
 	flag.IntVar(&o.rounds, "rounds", 3, "timed rounds for each side")
 	flag.BoolVar(&o.list, "list", false, "describe the workloads and exit")
+	realzk.AddVersionFlag()
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -114,9 +117,9 @@ func run(ctx context.Context, o options) error {
 }
 
 func (o options) method() string {
-	server := "one standalone ZooKeeper with fsync on"
+	server := "one standalone ZooKeeper " + realzk.Version() + " with fsync on"
 	if o.ensemble {
-		server = "a three-node ensemble with fsync on"
+		server = "a three-node ensemble of ZooKeeper " + realzk.Version() + " with fsync on"
 	} else if o.servers != "" {
 		server = fmt.Sprintf("%d given server(s)", len(splitList(o.servers)))
 	}

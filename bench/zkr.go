@@ -33,11 +33,12 @@ func zkrIds(ctx context.Context, t *trial.Trial) error {
 	return printedIds(ctx, t, regexp.MustCompile(`^(\d+)\n$`), filepath.Join(dir, "zkr"), "--servers", t.Servers, "id", t.Path+"/ids")
 }
 
-// zkCliIds runs the class behind zkCli.sh, on a JVM that is tuned to start fast.
 func zkCliIds(ctx context.Context, t *trial.Trial) error {
-	return printedIds(ctx, t, regexp.MustCompile(`Created \S+/id-(\d+)`), "java", append(realzk.QuickJVM(),
-		"-cp", realzk.Classpath(), "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
-		"org.apache.zookeeper.ZooKeeperMain", "-server", t.Servers, "create", "-s", t.Path+"/id-")...)
+	zkCli, err := realzk.ZkCli(ctx, "-server", t.Servers, "create", "-s", t.Path+"/id-")
+	if err != nil {
+		return err
+	}
+	return printedIds(ctx, t, regexp.MustCompile(`Created \S+/id-(\d+)`), zkCli.Path, zkCli.Args[1:]...)
 }
 
 // printedIds runs a program again and again, and checks that no id in its output comes twice.

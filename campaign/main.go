@@ -24,6 +24,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes/campaign/internal/check"
 	"github.com/zkrecipes/zkrecipes/campaign/internal/history"
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 )
 
 type options struct {
@@ -52,6 +53,7 @@ func main() {
 		}
 		return err
 	})
+	realzk.AddVersionFlag()
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

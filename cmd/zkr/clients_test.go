@@ -3,7 +3,6 @@
 package main
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -27,7 +26,8 @@ func serveForJava(t *testing.T) (addr string) {
 func TestZkCliWorksAgainstServe(t *testing.T) {
 	addr := serveForJava(t)
 	printed(t, "-s", addr, "create", "/ours", "from zkr")
-	zkCli := exec.CommandContext(zktest.Context(t), "java", append(realzk.QuickJVM(), "-cp", realzk.Classpath(), "org.apache.zookeeper.ZooKeeperMain", "-server", addr)...)
+	zkCli, err := realzk.ZkCli(zktest.Context(t), "-server", addr)
+	require.NoError(t, err)
 	zkCli.Stdin = strings.NewReader("get /ours\ncreate /theirs first\nset /theirs second\ncreate -s /theirs/n\nls -R /theirs\ndeleteall /ours\nquit\n")
 	said, err := zkCli.CombinedOutput()
 	require.NoError(t, err, "%s", said)

@@ -15,7 +15,9 @@ type Config struct {
 	TickTime    time.Duration // 2s if zero
 	NoForceSync bool          // skip fsync
 	Settings    []string      // more lines of zoo.cfg; the last for a key wins
-	JVMFlags    []string      // such as -Dzookeeper.enforceQuota=true
+	JVMFlags    []string      // such as -Xss1m
+
+	chosen []Setting // see With
 }
 
 // ForTests returns a server's settings for tests: sessions of 200ms to 60s, TTL

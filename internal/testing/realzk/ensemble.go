@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,34 +12,35 @@ import (
 	"time"
 )
 
-// EnsembleSize is the number of servers in an [Ensemble].
+// EnsembleSize is the number of voters in an [Ensemble].
 const EnsembleSize = 3
 
-// Ensemble is three servers on loopback. Its methods must not be called concurrently.
+// Ensemble is servers on loopback. Its methods must not be called concurrently.
 type Ensemble struct {
-	Servers [EnsembleSize]*Server
-	// Network carries the traffic between the servers. It is nil unless the
-	// ensemble comes from [StartProxiedEnsemble].
+	Servers []*Server // the voters, then any observers
+	// Network carries the traffic between the servers, if the ensemble comes from
+	// [StartProxiedEnsemble]. Otherwise it only leads observers to followers.
 	Network *Network
+	proxied bool
 }
 
-// peerAddrs is where a server listens for the others.
-type peerAddrs struct{ quorum, election string }
+// peerAddrs is where a server listens.
+type peerAddrs struct{ quorum, election, observers, client string }
 
 // StartEnsemble launches the servers and waits until all serve. ctx bounds the
 // wait only. Unless the settings say otherwise, initLimit is 10 and syncLimit 5.
 func StartEnsemble(ctx context.Context, config Config) (*Ensemble, error) {
-	return startEnsemble(ctx, config, nil)
+	return startEnsemble(ctx, config, false)
 }
 
 // StartProxiedEnsemble is [StartEnsemble] with a [Network] between the servers.
 func StartProxiedEnsemble(ctx context.Context, config Config) (*Ensemble, error) {
-	return startEnsemble(ctx, config, newNetwork())
+	return startEnsemble(ctx, config, true)
 }
 
-func startEnsemble(ctx context.Context, config Config, network *Network) (*Ensemble, error) {
-	e := &Ensemble{Network: network}
-	err := e.prepare(config)
+func startEnsemble(ctx context.Context, config Config, proxied bool) (*Ensemble, error) {
+	e := &Ensemble{Network: newNetwork(), proxied: proxied}
+	err := e.prepare(ctx, config)
 	if err == nil {
 		err = e.Revive(ctx)
 	}
@@ -49,37 +51,72 @@ func startEnsemble(ctx context.Context, config Config, network *Network) (*Ensem
 	return e, nil
 }
 
-func (e *Ensemble) prepare(config Config) error {
-	var own [EnsembleSize]peerAddrs
-	ports, release, err := reserveAddrs(3 * EnsembleSize)
+func (e *Ensemble) prepare(ctx context.Context, config Config) error {
+	if err := config.check(true); err != nil {
+		return err
+	}
+	jars, err := classpath(ctx, Version())
+	if err != nil {
+		return err
+	}
+	const portsEach = 4
+	observers, masters := config.observers()
+	ports, release, err := reserveAddrs(portsEach * (EnsembleSize + observers))
 	defer release()
 	if err != nil {
 		return err
 	}
-	for i := range own {
-		own[i] = peerAddrs{quorum: ports[3*i], election: ports[3*i+1]}
+	var all []peerAddrs
+	for own := range slices.Chunk(ports, portsEach) {
+		all = append(all, peerAddrs{quorum: own[0], election: own[1], observers: own[2], client: own[3]})
 	}
-	for i := range e.Servers {
-		member := config
-		member.Settings = []string{"initLimit=10", "syncLimit=5"}
-		for j, addrs := range own {
-			if e.Network != nil && i != j {
-				if addrs, err = e.Network.route(i, j, addrs); err != nil {
-					return err
-				}
-			}
-			_, electionPort, _ := strings.Cut(addrs.election, ":")
-			member.Settings = append(member.Settings, fmt.Sprintf("server.%d=%s:%s", j+1, addrs.quorum, electionPort))
-		}
-		member.Settings = slices.Concat(member.Settings, config.Settings)
-		if e.Servers[i], err = prepareAt(member, ports[3*i+2]); err != nil {
+	for i, own := range all {
+		lines, err := e.membership(i, all, masters)
+		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(e.Servers[i].dir, "myid"), fmt.Append(nil, i+1), 0o600); err != nil {
+		member, server := config, &Server{}
+		member.Settings = slices.Concat([]string{"initLimit=10", "syncLimit=5"}, lines, config.Settings)
+		e.Servers = append(e.Servers, server)
+		if err := server.prepare(member, jars, own.client); err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(server.dir, "myid"), fmt.Append(nil, i+1), 0o600); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// membership returns the lines of zoo.cfg that tell one server about the others.
+func (e *Ensemble) membership(self int, all []peerAddrs, masters bool) (lines []string, err error) {
+	for i, addrs := range all {
+		if e.proxied && i != self {
+			addrs, err = e.Network.route(self, i, addrs)
+			if err != nil {
+				return nil, err
+			}
+		}
+		role := "participant"
+		if i >= EnsembleSize {
+			role = "observer"
+		}
+		lines = append(lines, fmt.Sprintf("server.%d=%s:%s:%s;%s", i+1, addrs.quorum, port(addrs.election), role, all[i].client))
+	}
+	master := all[self].observers
+	if self >= EnsembleSize {
+		lines = append(lines, "peerType=observer")
+		master, err = e.Network.routeToFollowers(self, all[:EnsembleSize])
+	}
+	if masters {
+		lines = append(lines, "observerMasterPort="+port(master))
+	}
+	return lines, err
+}
+
+func port(addr string) string {
+	_, port, _ := net.SplitHostPort(addr)
+	return port
 }
 
 // Addrs returns each server's host:port for clients.
@@ -132,11 +169,7 @@ func (e *Ensemble) Leader(ctx context.Context) (int, error) {
 // Close kills the servers and removes their data.
 func (e *Ensemble) Close() {
 	for _, s := range e.Servers {
-		if s != nil {
-			s.Close()
-		}
+		s.Close()
 	}
-	if e.Network != nil {
-		e.Network.close()
-	}
+	e.Network.close()
 }

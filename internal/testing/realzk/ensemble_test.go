@@ -1,7 +1,6 @@
 package realzk
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -9,9 +8,7 @@ import (
 )
 
 func TestAnIsolatedLeaderIsReplacedAndRejoins(t *testing.T) {
-	if os.Getenv(ServersEnv) == "" {
-		t.Skip("needs Java; runs when " + ServersEnv + " is set")
-	}
+	NeedJava(t)
 	config := ForTests()
 	config.TickTime = 200 * time.Millisecond
 	ensemble, err := StartProxiedEnsemble(t.Context(), config)

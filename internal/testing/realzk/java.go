@@ -23,20 +23,26 @@ type Program struct {
 // Java is a running [Program] that talks in lines on its standard input and output.
 type Java struct {
 	dir    string
+	jars   string
 	jvm    *jvm
 	stdin  io.WriteCloser
 	stdout *os.File
 	lines  chan string
 }
 
-// StartJava compiles and starts a program. ctx bounds the compiling only.
+// StartJava compiles and starts a program. ctx bounds the fetching and compiling only.
 func StartJava(ctx context.Context, program Program) (*Java, error) {
+	jars, err := classpath(ctx, DefaultVersion)
+	if err != nil {
+		return nil, err
+	}
 	dir, err := os.MkdirTemp("", "java-")
 	if err != nil {
 		return nil, err
 	}
-	j := &Java{dir: dir, lines: make(chan string)}
-	if err = j.compile(ctx, program.Sources); err == nil {
+	j := &Java{dir: dir, jars: jars, lines: make(chan string)}
+	err = j.compile(ctx, program.Sources)
+	if err == nil {
 		err = j.start(program)
 	}
 	if err != nil {
@@ -47,7 +53,7 @@ func StartJava(ctx context.Context, program Program) (*Java, error) {
 }
 
 func (j *Java) compile(ctx context.Context, sources []string) error {
-	args := []string{"-cp", Classpath(), "-d", j.dir, "-proc:none", "-encoding", "UTF-8"}
+	args := []string{"-cp", j.jars, "-d", j.dir, "-proc:none", "-encoding", "UTF-8"}
 	for _, flag := range QuickJVM() {
 		args = append(args, "-J"+flag)
 	}
@@ -59,7 +65,7 @@ func (j *Java) compile(ctx context.Context, sources []string) error {
 
 func (j *Java) start(program Program) (err error) {
 	mainClass := strings.TrimSuffix(filepath.Base(program.Sources[0]), ".java")
-	cmd := javaCommand(j.dir+string(os.PathListSeparator)+Classpath(),
+	cmd := javaCommand(j.dir+string(os.PathListSeparator)+j.jars,
 		slices.Concat(program.JVMFlags, []string{"-Dfile.encoding=UTF-8", mainClass}, program.Args)...)
 	// Unlike cmd.StdoutPipe, this one keeps the last lines readable after the exit.
 	stdout, childsEnd, err := os.Pipe()
@@ -68,7 +74,8 @@ func (j *Java) start(program Program) (err error) {
 	}
 	defer childsEnd.Close()
 	j.stdout, cmd.Stdout = stdout, childsEnd
-	if j.stdin, err = cmd.StdinPipe(); err == nil {
+	j.stdin, err = cmd.StdinPipe()
+	if err == nil {
 		j.jvm, err = startJVM(cmd, filepath.Join(j.dir, "stderr.log"))
 	}
 	if err != nil {

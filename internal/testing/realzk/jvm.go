@@ -1,35 +1,18 @@
 // Package realzk runs Apache ZooKeeper, and Java programs that use Curator, for
-// tests and benchmarks. It needs a JDK on the PATH and the jars of Debian's
-// zookeeper and libcurator-*-java packages, or others named by [ClasspathEnv].
+// tests and benchmarks. It needs a JDK and Maven on the PATH, and fetches the
+// official jars of the release that [VersionEnv] names.
 package realzk
 
 import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 )
-
-// ClasspathEnv names the variable that replaces Debian's jars.
-const ClasspathEnv = "ZKRECIPES_CLASSPATH"
 
 // QuickJVM returns the flags for a JVM that starts fast and stays small, at the
 // price of its top speed.
 func QuickJVM() []string {
 	return []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"}
-}
-
-// Classpath returns the jars of ZooKeeper and Curator.
-func Classpath() string {
-	if override := os.Getenv(ClasspathEnv); override != "" {
-		return override
-	}
-	// Their manifests bring in the rest, but not all that TLS needs of Netty.
-	jars := []string{"zookeeper", "slf4j-simple", "curator-recipes", "curator-x-discovery", "curator-test", "netty-codec"}
-	for i, name := range jars {
-		jars[i] = "/usr/share/java/" + name + ".jar"
-	}
-	return strings.Join(jars, string(os.PathListSeparator))
 }
 
 // jvm is a running Java process.
@@ -46,7 +29,8 @@ func startJVM(cmd *exec.Cmd, logPath string) (*jvm, error) {
 		return nil, err
 	}
 	defer log.Close()
-	if cmd.Stderr = log; cmd.Stdout == nil {
+	cmd.Stderr = log
+	if cmd.Stdout == nil {
 		cmd.Stdout = log
 	}
 	dieWithParent(cmd)

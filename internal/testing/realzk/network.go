@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -81,13 +82,25 @@ func (n *Network) await(way direction) {
 // route returns the addresses at which one server reaches another.
 func (n *Network) route(from, to int, target peerAddrs) (via peerAddrs, err error) {
 	way := direction{from, to}
-	if via.quorum, err = n.listen(way, target.quorum, false); err == nil {
-		via.election, err = n.listen(way, target.election, true)
+	via.quorum, err = n.listen(func(caller net.Conn) { n.relay(way, caller, target.quorum, false) })
+	if err != nil {
+		return via, err
 	}
+	via.election, err = n.listen(func(caller net.Conn) { n.relay(way, caller, target.election, true) })
 	return via, err
 }
 
-func (n *Network) listen(way direction, target string, election bool) (string, error) {
+// routeToFollowers returns an address that leads to each voter in turn. An
+// observer expects all of them on one port number, which one host cannot offer.
+func (n *Network) routeToFollowers(observer int, voters []peerAddrs) (string, error) {
+	var calls atomic.Int32
+	return n.listen(func(caller net.Conn) {
+		voter := int(calls.Add(1)) % len(voters)
+		n.relay(direction{observer, voter}, caller, voters[voter].observers, false)
+	})
+}
+
+func (n *Network) listen(serve func(caller net.Conn)) (string, error) {
 	listener, err := net.Listen("tcp", anyLoopbackPort)
 	if err != nil {
 		return "", err
@@ -99,7 +112,7 @@ func (n *Network) listen(way direction, target string, election bool) (string, e
 			if err != nil {
 				return
 			}
-			n.running.Go(func() { n.relay(way, caller, target, election) })
+			n.running.Go(func() { serve(caller) })
 		}
 	})
 	return listener.Addr().String(), nil

@@ -1,7 +1,6 @@
 package realzk
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -10,12 +9,7 @@ import (
 )
 
 func TestCuratorReadsWhatSurvivedAKill(t *testing.T) {
-	if os.Getenv(ServersEnv) == "" {
-		t.Skip("needs Java; runs when " + ServersEnv + " is set")
-	}
-	server, err := Start(t.Context(), ForTests())
-	require.NoError(t, err)
-	defer server.Close()
+	server := NewServer(t)
 
 	conn, _, err := zk.Connect([]string{server.Addr()}, 10*time.Second, zk.WithLogInfo(false))
 	require.NoError(t, err)

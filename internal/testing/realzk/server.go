@@ -23,6 +23,7 @@ const startTimeout = 2 * time.Minute
 // Its methods must not be called concurrently.
 type Server struct {
 	addr, dir string
+	jars      string
 	jvmFlags  []string
 	jvm       *jvm
 }
@@ -30,33 +31,40 @@ type Server struct {
 // Start launches a standalone server and waits until it serves. ctx bounds the
 // wait only.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	s, err := prepare(config)
-	if err == nil {
-		err = s.Restart(ctx)
-	}
-	if err != nil {
+	s := &Server{}
+	if err := s.start(ctx, config); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("start ZooKeeper: %w", err)
 	}
 	return s, nil
 }
 
-// prepare lays out a server's directory. It returns a Server to close even
-// with an error.
-func prepare(config Config) (*Server, error) {
+func (s *Server) start(ctx context.Context, config Config) error {
+	if err := config.check(false); err != nil {
+		return err
+	}
+	jars, err := classpath(ctx, Version())
+	if err != nil {
+		return err
+	}
 	addr, err := FreeAddr()
 	if err != nil {
-		return &Server{}, err
+		return err
 	}
-	return prepareAt(config, addr)
+	if err := s.prepare(config, jars, addr); err != nil {
+		return err
+	}
+	return s.Restart(ctx)
 }
 
-func prepareAt(config Config, addr string) (s *Server, err error) {
-	s = &Server{addr: addr, jvmFlags: config.JVMFlags}
-	if s.dir, err = os.MkdirTemp("", "zookeeper-"); err != nil {
-		return s, err
+// prepare lays out the server's directory.
+func (s *Server) prepare(config Config, jars, addr string) error {
+	dir, err := os.MkdirTemp("", "zookeeper-")
+	if err != nil {
+		return err
 	}
-	return s, os.WriteFile(s.configPath(), []byte(config.render(s.dir, s.addr)), 0o600)
+	*s = Server{addr: addr, dir: dir, jars: jars, jvmFlags: config.JVMFlags}
+	return os.WriteFile(s.configPath(), []byte(config.render(dir, addr)), 0o600)
 }
 
 func (s *Server) configPath() string { return filepath.Join(s.dir, "zoo.cfg") }
@@ -80,7 +88,7 @@ func (s *Server) Restart(ctx context.Context) error {
 func (s *Server) launch() (err error) {
 	// This class runs a standalone server unless the settings list an ensemble.
 	args := slices.Concat(s.jvmFlags, []string{"org.apache.zookeeper.server.quorum.QuorumPeerMain", s.configPath()})
-	s.jvm, err = startJVM(javaCommand(Classpath(), args...), s.LogPath())
+	s.jvm, err = startJVM(javaCommand(s.jars, args...), s.LogPath())
 	return err
 }
 

@@ -2,6 +2,7 @@
 // ZKRECIPES_TEST_SERVERS, and exits with the command's code.
 //
 //	go run ./internal/testing/withzk -- go test -race ./...
+//	go run ./internal/testing/withzk -zookeeper 3.6 -- go test ./lock
 package main
 
 import (
@@ -19,7 +20,11 @@ import (
 )
 
 func main() {
-	flag.Usage = func() { fmt.Fprintln(os.Stderr, "usage: withzk -- COMMAND [ARGUMENT...]") }
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: withzk [FLAG...] -- COMMAND [ARGUMENT...]")
+		flag.PrintDefaults()
+	}
+	realzk.AddVersionFlag()
 	flag.Parse()
 	if flag.NArg() == 0 {
 		flag.Usage()
