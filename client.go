@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"strings"
-	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -13,10 +12,10 @@ import (
 )
 
 // Client is a connection to an ensemble. It is safe for many goroutines, and
-// faster when they share it.
+// faster when they share it. It has the methods of [Nodes].
 type Client struct {
-	sessions          *session.Client
-	backgroundDeletes atomic.Int32
+	*Nodes
+	sessions *session.Client
 }
 
 var _ Conn = (*Client)(nil)
@@ -38,13 +37,15 @@ func Connect(ctx context.Context, servers string, options ...Option) (*Client, e
 		}
 	}
 	if config.ACL == nil {
-		config.ACL = config.OwnACL()
+		config.ACL = (*session.Config)(&config).OwnACL()
 	}
-	sessions, err := session.Connect(ctx, config)
+	sessions, err := session.Connect(ctx, session.Config(config))
 	if err != nil {
 		return nil, zkconn.Named("connect", target, err)
 	}
-	return &Client{sessions: sessions}, nil
+	c := &Client{sessions: sessions}
+	c.Nodes = &Nodes{conn: c, background: sessions.Go}
+	return c, nil
 }
 
 // Close ends all holds, then the session with its ephemeral nodes, and waits
@@ -56,17 +57,17 @@ func (c *Client) Close() error {
 }
 
 // State is the condition of a client's connection.
-type State = session.State
+type State = zkconn.ClientState
 
 const (
 	// Connected means that requests flow.
-	Connected = session.Connected
+	Connected = zkconn.Connected
 	// Suspended means that the connection is lost, but the session may live.
-	Suspended = session.Suspended
+	Suspended = zkconn.Suspended
 	// Expired means that the session has ended and the next is being opened.
-	Expired = session.Expired
+	Expired = zkconn.Expired
 	// Closed is final. It follows Close, or a server's refusal of the credentials.
-	Closed = session.Closed
+	Closed = zkconn.Closed
 )
 
 // State returns the present state.

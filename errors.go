@@ -2,8 +2,7 @@ package zkrecipes
 
 import "github.com/zkrecipes/zkrecipes/zkconn"
 
-// Error says which operation failed. Its fields are Op, Path, Err (the cause)
-// and Index, the position of the operation that failed its transaction or -1.
+// Error says which operation failed, on which path, and why. See [zkconn.Error].
 type Error = zkconn.Error
 
 // State errors. Like the others, they match the driver's sentinel of the same

@@ -4,77 +4,94 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 )
+
+// Nodes has the everyday calls on single nodes. A [Client] has them too. It is
+// safe for many goroutines.
+type Nodes struct {
+	conn              Conn
+	background        func(work func(context.Context)) error
+	backgroundDeletes atomic.Int32
+}
+
+// NodesOf returns the calls on any connection, such as a wrapped one.
+func NodesOf(conn Conn) *Nodes {
+	return &Nodes{conn: conn, background: func(work func(context.Context)) error {
+		go work(context.Background()) // until the connection says that it is closed
+		return nil
+	}}
+}
 
 // Create makes a node and returns its path, which for a sequential node ends in
 // its number. [ErrResultLost] means that the node was made but its number is unknown.
-func (c *Client) Create(ctx context.Context, path string, data []byte, options ...CreateOption) (string, error) {
-	result, err := c.writeOne(ctx, CreateOp(path, data, options...))
+func (n *Nodes) Create(ctx context.Context, path string, data []byte, options ...CreateOption) (string, error) {
+	result, err := n.writeOne(ctx, CreateOp(path, data, options...))
 	return result.Path, err
 }
 
 // Set replaces the data of a node that has the version, or of any with
 // [AnyVersion]. [ErrResultLost] means that it did, but the node has changed again since.
-func (c *Client) Set(ctx context.Context, path string, data []byte, version int32) (Stat, error) {
-	result, err := c.writeOne(ctx, SetOp(path, data, version))
+func (n *Nodes) Set(ctx context.Context, path string, data []byte, version int32) (Stat, error) {
+	result, err := n.writeOne(ctx, SetOp(path, data, version))
 	return result.Stat, err
 }
 
 // Transact applies all the operations or none. On failure, [Error].Index names the one to blame.
-func (c *Client) Transact(ctx context.Context, ops ...Op) ([]Result, error) {
-	commit, err := c.Write(ctx, Txn{Ops: ops})
+func (n *Nodes) Transact(ctx context.Context, ops ...Op) ([]Result, error) {
+	commit, err := n.conn.Write(ctx, Txn{Ops: ops})
 	return commit.Results, err
 }
 
 // Get returns a node's data.
-func (c *Client) Get(ctx context.Context, path string) ([]byte, Stat, error) {
-	result, err := c.readOne(ctx, DataQuery(path))
+func (n *Nodes) Get(ctx context.Context, path string) ([]byte, Stat, error) {
+	result, err := n.readOne(ctx, DataQuery(path))
 	return result.Data, result.Stat, err
 }
 
 // Exists returns a node's metadata, and false if there is no such node.
-func (c *Client) Exists(ctx context.Context, path string) (Stat, bool, error) {
-	result, err := c.readOne(ctx, StatQuery(path))
+func (n *Nodes) Exists(ctx context.Context, path string) (Stat, bool, error) {
+	result, err := n.readOne(ctx, StatQuery(path))
 	return result.Stat, err == nil, unless(err, ErrNoNode)
 }
 
 // Children returns the sorted names of a node's children.
-func (c *Client) Children(ctx context.Context, path string) ([]string, error) {
-	result, err := c.readOne(ctx, ChildrenQuery(path))
+func (n *Nodes) Children(ctx context.Context, path string) ([]string, error) {
+	result, err := n.readOne(ctx, ChildrenQuery(path))
 	return slices.Sorted(slices.Values(result.Children)), err
 }
 
 // Sync makes the server catch up with its leader, so that later reads see what
 // other clients wrote before.
-func (c *Client) Sync(ctx context.Context) error {
-	_, err := c.readOne(ctx, SyncQuery())
+func (n *Nodes) Sync(ctx context.Context) error {
+	_, err := n.readOne(ctx, SyncQuery())
 	return err
 }
 
 // GetACL returns a node's ACL. Its version is the Aversion of the Stat.
-func (c *Client) GetACL(ctx context.Context, path string) ([]ACL, Stat, error) {
-	result, err := c.readOne(ctx, ACLQuery(path))
+func (n *Nodes) GetACL(ctx context.Context, path string) ([]ACL, Stat, error) {
+	result, err := n.readOne(ctx, ACLQuery(path))
 	return result.ACL, result.Stat, err
 }
 
 // SetACL replaces the ACL of a node whose ACL has the version. Its children keep theirs.
-func (c *Client) SetACL(ctx context.Context, path string, acl []ACL, version int32) (Stat, error) {
-	result, err := c.writeOne(ctx, Op{Kind: OpSetACL, Path: path, ACL: acl, Version: version})
+func (n *Nodes) SetACL(ctx context.Context, path string, acl []ACL, version int32) (Stat, error) {
+	result, err := n.writeOne(ctx, Op{Kind: OpSetACL, Path: path, ACL: acl, Version: version})
 	if errors.Is(err, ErrUnknownOutcome) {
 		// ZooKeeper keeps this write out of transactions, so it has no receipt.
-		if now, stat, readErr := c.GetACL(ctx, path); readErr == nil && slices.Equal(now, acl) {
+		if now, stat, readErr := n.GetACL(ctx, path); readErr == nil && slices.Equal(now, acl) {
 			return stat, nil
 		}
 	}
 	return result.Stat, err
 }
 
-func (c *Client) writeOne(ctx context.Context, op Op) (Result, error) {
-	return only(c.Transact(ctx, op))
+func (n *Nodes) writeOne(ctx context.Context, op Op) (Result, error) {
+	return only(n.Transact(ctx, op))
 }
 
-func (c *Client) readOne(ctx context.Context, query Query) (Result, error) {
-	return only(c.Read(ctx, query))
+func (n *Nodes) readOne(ctx context.Context, query Query) (Result, error) {
+	return only(n.conn.Read(ctx, query))
 }
 
 func only(results []Result, err error) (Result, error) {

@@ -5,8 +5,6 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zkrecipes/zkrecipes/internal/client/session"
-	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -14,37 +12,30 @@ import (
 type Stat = zk.Stat
 
 // AnyVersion matches every version of a node.
-const AnyVersion = wire.AnyVersion
+const AnyVersion = zkconn.AnyVersion
 
 type (
-	// Op is one step of a transaction. The functions that end in Op make them.
-	Op = session.Op
-	// OpKind is the type of Op.Kind.
-	OpKind = session.OpKind
-	// Txn is a list of Ops that apply together or not at all. The queries in Then
-	// are sent right behind it. Session pins it to one session. AnySession lets
-	// it move to the next session if it surely was not applied. Repeatable
-	// promises that running it twice does no harm, which saves its receipt;
-	// ephemeral nodes are never doubled either way.
-	Txn = session.Txn
-	// Commit is an applied transaction's Zxid, the Results of its operations and
-	// the Reads that followed it.
-	Commit = session.Commit
-	// Result is the outcome of one operation or query: Err, Path, and as they
-	// apply Data, Stat, ACL, Children (unsorted and shared: do not modify), Zxid
-	// and Node, the [OwnedNode] of an ephemeral create.
-	Result = session.Result
+	// Op is one step of a transaction. The functions that end in Op make them. See [zkconn.Op].
+	Op = zkconn.Op
+	// OpKind says what an [Op] does.
+	OpKind = zkconn.OpKind
+	// Txn is a list of operations that apply together or not at all. See [zkconn.Txn].
+	Txn = zkconn.Txn
+	// Commit is the outcome of an applied transaction. See [zkconn.Commit].
+	Commit = zkconn.Commit
+	// Result is the outcome of one operation or query. See [zkconn.Result].
+	Result = zkconn.Result
 	// Mode is the kind of node to create.
 	Mode = zkconn.Mode
 )
 
 // The kinds of operation.
 const (
-	OpCreate = session.OpCreate
-	OpSet    = session.OpSet
-	OpDelete = session.OpDelete
-	OpCheck  = session.OpCheck
-	OpSetACL = session.OpSetACL
+	OpCreate = zkconn.OpCreate
+	OpSet    = zkconn.OpSet
+	OpDelete = zkconn.OpDelete
+	OpCheck  = zkconn.OpCheck
+	OpSetACL = zkconn.OpSetACL
 )
 
 // The kinds of node. A sequential node's name gets a ten-digit number appended.
@@ -74,10 +65,10 @@ func WithTTL(ttl time.Duration) CreateOption {
 }
 
 // WithParents also creates the missing directories above the node, with its ACL.
-func WithParents() CreateOption { return func(op *Op) { op.Parents = session.PersistentParents } }
+func WithParents() CreateOption { return func(op *Op) { op.Parents = zkconn.PersistentParents } }
 
 // WithContainerParent is [WithParents], but the node's own directory becomes a container.
-func WithContainerParent() CreateOption { return func(op *Op) { op.Parents = session.ContainerParent } }
+func WithContainerParent() CreateOption { return func(op *Op) { op.Parents = zkconn.ContainerParent } }
 
 // WithNodeACL replaces the client's default ACL for this node.
 func WithNodeACL(acl ...ACL) CreateOption {

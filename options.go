@@ -24,10 +24,12 @@ const (
 )
 
 // Option changes a setting of [Connect].
-type Option func(*session.Config) error
+type Option func(*settings) error
 
-func defaultConfig() session.Config {
-	return session.Config{
+type settings session.Config
+
+func defaultConfig() settings {
+	return settings{
 		Config: driver.Config{
 			SessionTimeout: 15 * time.Second,
 			Dial:           driver.DialTCP,
@@ -44,7 +46,7 @@ func defaultConfig() session.Config {
 // server may grant another. A crashed holder blocks others for this long, and
 // a hold survives an outage of a quarter of it.
 func WithSessionTimeout(timeout time.Duration) Option {
-	return func(c *session.Config) error {
+	return func(c *settings) error {
 		if timeout < minSessionTimeout || timeout > maxSessionTimeout {
 			return fmt.Errorf("the session timeout must be from %v to %v, not %v", minSessionTimeout, maxSessionTimeout, timeout)
 		}
@@ -56,7 +58,7 @@ func WithSessionTimeout(timeout time.Duration) Option {
 // WithDigest adds a user and password, which are sent first on every connection.
 // Unless [WithACL] says otherwise, new nodes are then for this identity only.
 func WithDigest(user, password string) Option {
-	return func(c *session.Config) error {
+	return func(c *settings) error {
 		if user == "" || strings.Contains(user, ":") {
 			return errors.New("a digest user must have a name without a colon")
 		}
@@ -68,7 +70,7 @@ func WithDigest(user, password string) Option {
 // WithACL sets the ACL of every node that the client and its recipes create.
 // The default is creator-only with credentials, and open to all without.
 func WithACL(acl ...ACL) Option {
-	return func(c *session.Config) error {
+	return func(c *settings) error {
 		if len(acl) == 0 {
 			return errors.New("an ACL needs at least one entry")
 		}
@@ -79,7 +81,7 @@ func WithACL(acl ...ACL) Option {
 
 // WithLogger makes the client log. It is silent by default.
 func WithLogger(logger *zap.Logger) Option {
-	return func(c *session.Config) error {
+	return func(c *settings) error {
 		c.Logger = cmp.Or(logger, c.Logger)
 		return nil
 	}
@@ -87,7 +89,7 @@ func WithLogger(logger *zap.Logger) Option {
 
 // WithMeterProvider makes the client record OpenTelemetry metrics.
 func WithMeterProvider(provider metric.MeterProvider) Option {
-	return func(c *session.Config) error {
+	return func(c *settings) error {
 		c.Meters = provider
 		return nil
 	}
@@ -96,7 +98,7 @@ func WithMeterProvider(provider metric.MeterProvider) Option {
 // WithDialer replaces how connections are opened. It gets each server's
 // address as the connect string names it, unresolved.
 func WithDialer(dial func(ctx context.Context, network, address string) (net.Conn, error)) Option {
-	return func(c *session.Config) error {
+	return func(c *settings) error {
 		if dial == nil {
 			return errors.New("the dialer is nil")
 		}
@@ -118,7 +120,7 @@ type RetryPolicy struct {
 
 // WithRetryPolicy sets the retry policy.
 func WithRetryPolicy(policy RetryPolicy) Option {
-	return func(c *session.Config) error {
+	return func(c *settings) error {
 		c.MinDelay = cmp.Or(policy.MinDelay, min(c.MinDelay, cmp.Or(policy.MaxDelay, c.MinDelay)))
 		c.MaxDelay = cmp.Or(policy.MaxDelay, max(c.MaxDelay, c.MinDelay))
 		c.GiveUpAfter = policy.GiveUpAfter
@@ -132,12 +134,12 @@ func WithRetryPolicy(policy RetryPolicy) Option {
 // WithMaxRequestSize tells the client the server's jute.maxbuffer, if that is
 // not the default of 1,048,575 bytes.
 func WithMaxRequestSize(bytes int) Option {
-	return func(c *session.Config) error { return setSizeLimit(&c.MaxRequest, bytes) }
+	return func(c *settings) error { return setSizeLimit(&c.MaxRequest, bytes) }
 }
 
 // WithMaxReplySize bounds the memory for one reply, 64 MiB by default.
 func WithMaxReplySize(bytes int) Option {
-	return func(c *session.Config) error { return setSizeLimit(&c.MaxReply, bytes) }
+	return func(c *settings) error { return setSizeLimit(&c.MaxReply, bytes) }
 }
 
 func setSizeLimit(limit *int, bytes int) error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/driver"
-	"github.com/zkrecipes/zkrecipes/internal/client/session"
 )
 
 // WithTLS encrypts every connection, also those of [WithDialer]. A nil config
@@ -18,7 +17,7 @@ import (
 // [Connect] fails with [ErrAuthFailed] if certificates keep it from every server.
 // Once it has connected, the client retries after such a failure.
 func WithTLS(config *tls.Config) Option {
-	return func(c *session.Config) error {
+	return func(c *settings) error {
 		if c.TLS = config.Clone(); c.TLS == nil {
 			c.TLS = new(tls.Config)
 		}
@@ -32,7 +31,7 @@ func WithTLS(config *tls.Config) Option {
 //
 // A refusal is final: [Connect] fails with [ErrAuthFailed], or the client closes.
 func WithSASL(user, password string) Option {
-	return func(c *session.Config) error {
+	return func(c *settings) error {
 		if user == "" {
 			return errors.New("a SASL user must have a name")
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 )
 
-// NodeState is a node as [Client.WatchNode] saw it.
+// NodeState is a node as [Nodes.WatchNode] saw it.
 type NodeState struct {
 	Exists bool
 	Data   []byte
@@ -19,7 +19,7 @@ type NodeState struct {
 	Err error
 }
 
-// ChildrenState is a node's children as [Client.WatchChildren] saw them.
+// ChildrenState is a node's children as [Nodes.WatchChildren] saw them.
 type ChildrenState struct {
 	Exists bool
 	Names  []string // sorted
@@ -31,9 +31,11 @@ type ChildrenState struct {
 
 // WatchNode yields a node's present state and then each later one, across
 // reconnects and sessions, until ctx ends. Quick changes may be merged.
-func (c *Client) WatchNode(ctx context.Context, path string) iter.Seq[NodeState] {
+func (n *Nodes) WatchNode(ctx context.Context, path string) iter.Seq[NodeState] {
 	source := follow.Source[Result]{
-		Read: func(ctx context.Context, w *Watcher) (Result, error) { return follow.Read(ctx, c, DataQuery(path), w) },
+		Read: func(ctx context.Context, w *Watcher) (Result, error) {
+			return follow.Read(ctx, n.conn, DataQuery(path), w)
+		},
 		Same: func(a, b Result) bool { return found(a) == found(b) && a.Stat.Mzxid == b.Stat.Mzxid },
 	}
 	return func(yield func(NodeState) bool) {
@@ -43,11 +45,11 @@ func (c *Client) WatchNode(ctx context.Context, path string) iter.Seq[NodeState]
 	}
 }
 
-// WatchChildren is [Client.WatchNode] for the names of a node's children.
-func (c *Client) WatchChildren(ctx context.Context, path string) iter.Seq[ChildrenState] {
+// WatchChildren is [Nodes.WatchNode] for the names of a node's children.
+func (n *Nodes) WatchChildren(ctx context.Context, path string) iter.Seq[ChildrenState] {
 	source := follow.Source[Result]{
 		Read: func(ctx context.Context, w *Watcher) (Result, error) {
-			listing, err := follow.Read(ctx, c, ChildrenQuery(path), w)
+			listing, err := follow.Read(ctx, n.conn, ChildrenQuery(path), w)
 			listing.Children = slices.Sorted(slices.Values(listing.Children))
 			return listing, err
 		},

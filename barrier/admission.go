@@ -81,7 +81,7 @@ func (d *Double) advance(ctx context.Context, node *zkrecipes.OwnedNode, self me
 	}
 	line := slices.DeleteFunc(members[:place+1], func(m member) bool { return m.size != d.size })
 	if len(line) < d.size {
-		return d.awaitAdmission(ctx, node)
+		return d.awaitAdmission(ctx, node, self)
 	}
 	// The window is the round that would end with us, and the member before it.
 	window, group := line[max(len(line)-d.size-1, 0):], line[len(line)-d.size:]
@@ -96,7 +96,7 @@ func (d *Double) advance(ctx context.Context, node *zkrecipes.OwnedNode, self me
 			return nil, err
 		}
 	}
-	return d.awaitAdmission(ctx, node)
+	return d.awaitAdmission(ctx, node, self)
 }
 
 // admit fails as a whole if one of the group has gone, or is in another round.
@@ -125,11 +125,11 @@ func (d *Double) awaitChange(ctx context.Context, members []member) error {
 	return watcher.Wait(ctx)
 }
 
-func (d *Double) awaitAdmission(ctx context.Context, node *zkrecipes.OwnedNode) (*round, error) {
+func (d *Double) awaitAdmission(ctx context.Context, node *zkrecipes.OwnedNode, self member) (*round, error) {
 	watcher := zkrecipes.NewWatcher()
 	defer watcher.Close()
 	for {
-		nodes, err := d.read(ctx, zkrecipes.DataQuery(node.Path()).Watched(watcher))
+		nodes, err := d.read(ctx, d.query(self).Watched(watcher))
 		if err != nil {
 			return nil, err
 		}

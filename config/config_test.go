@@ -39,7 +39,7 @@ func open[T any](t *testing.T, conn zkrecipes.Conn, options ...config.Option[T])
 	return cfg
 }
 
-func edit(t *testing.T, client *zkrecipes.Client, text string) {
+func edit(t *testing.T, client *zktest.Direct, text string) {
 	t.Helper()
 	_, err := client.Set(zktest.Context(t), path, []byte(text), zkrecipes.AnyVersion)
 	require.NoError(t, err)

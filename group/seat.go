@@ -8,6 +8,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -138,7 +139,11 @@ func (s *seat) awaitOrphan(ctx context.Context) error {
 	}
 	// Writes are settled in order, so after this one the session knows the node.
 	err := try(zkrecipes.CheckOp(s.member, zkrecipes.AnyVersion))
-	if node := s.inDoubt.Owned(s.member); node != nil && !transient(err) {
+	var node *zkrecipes.OwnedNode
+	if !transient(err) {
+		node, err = s.owned(ctx)
+	}
+	if node != nil && node.Session() == s.inDoubt {
 		// A namesake in this session passes its guard, and an orphan does not.
 		if err = try(node.Guard()); errors.Is(err, zkrecipes.ErrLost) {
 			return s.conn.Release(ctx, node)
@@ -148,6 +153,15 @@ func (s *seat) awaitOrphan(ctx context.Context) error {
 		return err
 	}
 	return nil
+}
+
+// owned returns the session's node at the member's path, or nil.
+func (s *seat) owned(ctx context.Context) (*zkrecipes.OwnedNode, error) {
+	results, err := s.conn.Read(ctx, zkrecipes.ChildrenQuery(s.path))
+	if err != nil {
+		return nil, err
+	}
+	return results[0].Owned[zpath.Base(s.member)], nil
 }
 
 // transient includes an unknown outcome, since reconciling reads before it writes.

@@ -15,11 +15,12 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/embedded"
-	"github.com/zkrecipes/zkrecipes/internal/client/session"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/holdtest"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/lock"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const path = holdtest.Path
@@ -132,8 +133,8 @@ func TestAGrantDoesNotRestOnAListingFromBeforeALongWaitForTheLease(t *testing.T)
 	var deleted *zkrecipes.OwnedNode
 	hold := s.Acquire(s.New(&slowLease{s.Client(), func(node *zkrecipes.OwnedNode) {
 		deleted = node
-		require.NoError(t, s.Raw().Delete(s.Path(node.Path()), -1))
-		zktest.Silent(t, node.Gone(), session.EvidenceLife)
+		require.NoError(t, s.Raw().Delete(s.Path(holdtest.Path+"/"+zpath.Base(node.Path())), -1))
+		zktest.Silent(t, node.Gone(), zkconn.EvidenceLife)
 	}}))
 	require.Greater(t, hold.Token(), deleted.Token())
 }

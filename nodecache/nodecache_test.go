@@ -23,13 +23,13 @@ func open(t *testing.T, conn zkrecipes.Conn, path string) *nodecache.Cache {
 	return cache
 }
 
-func create(t *testing.T, client *zkrecipes.Client, path, data string) {
+func create(t *testing.T, client *zktest.Direct, path, data string) {
 	t.Helper()
 	_, err := client.Create(zktest.Context(t), path, []byte(data), zkrecipes.WithParents())
 	require.NoError(t, err)
 }
 
-func set(t *testing.T, client *zkrecipes.Client, path, data string) {
+func set(t *testing.T, client *zktest.Direct, path, data string) {
 	t.Helper()
 	_, err := client.Set(zktest.Context(t), path, []byte(data), zkrecipes.AnyVersion)
 	require.NoError(t, err)

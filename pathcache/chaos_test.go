@@ -75,7 +75,7 @@ func onServer(t *testing.T, env *zktest.Env, depth int) map[string]string {
 	return nodes
 }
 
-func scribble(t *testing.T, client *zkrecipes.Client, random *rand.Rand) {
+func scribble(t *testing.T, client *zktest.Direct, random *rand.Rand) {
 	ctx, path := zktest.Context(t), "/p"
 	for range random.IntN(40)/13 + min(random.IntN(30), 1) {
 		path += "/" + string(rune('a'+random.IntN(3)))

@@ -26,7 +26,7 @@ func open(t testing.TB, conn zkrecipes.Conn, path string, options ...pathcache.O
 	return cache
 }
 
-func write(t testing.TB, client *zkrecipes.Client, ops ...zkrecipes.Op) {
+func write(t testing.TB, client *zktest.Direct, ops ...zkrecipes.Op) {
 	t.Helper()
 	_, err := client.Transact(zktest.Context(t), ops...)
 	require.NoError(t, err)
@@ -42,7 +42,7 @@ func set(path, data string) zkrecipes.Op {
 
 func remove(path string) zkrecipes.Op { return zkrecipes.DeleteOp(path, zkrecipes.AnyVersion) }
 
-func populate(t testing.TB, client *zkrecipes.Client, dir string, size int) {
+func populate(t testing.TB, client *zktest.Direct, dir string, size int) {
 	t.Helper()
 	var ops []zkrecipes.Op
 	for i := range size {
@@ -230,7 +230,7 @@ func TestLeavesOutWhatItMayNotRead(t *testing.T) {
 func TestACancelledOpenLeavesNoWatch(t *testing.T) {
 	env := zktest.New(t)
 	reader := env.Client()
-	write(t, reader.Client, create("/p/a", ""))
+	write(t, reader.Direct, create("/p/a", ""))
 	held := reader.HoldRequest(faults.Reads("/p/a"))
 	ctx, cancel := context.WithCancel(zktest.Context(t))
 	failed := zktest.Go(func() error {

@@ -112,7 +112,7 @@ type claim struct {
 func attempts(item zkrecipes.Stat) int { return max(int(seglog.Creations(item))-int(item.Version), 1) }
 
 func (c *claim) surrender() []zkrecipes.Op {
-	return []zkrecipes.Op{c.node.Guard(), zkrecipes.DeleteOp(c.node.Path(), zkrecipes.AnyVersion)}
+	return []zkrecipes.Op{c.node.Guard(), zkrecipes.DeleteOp(c.store.items.Path(c.position)+"/"+claimName, zkrecipes.AnyVersion)}
 }
 
 func (c *claim) removal() []zkrecipes.Op {

@@ -168,7 +168,7 @@ func (r *record) collectVotes(ctx context.Context, node *zkrecipes.OwnedNode) er
 	defer watcher.Close()
 	// All must vote, so it is enough to wait for one at a time.
 	for pending := r.Participants; len(pending) > 0; {
-		nodes, err := r.read(ctx, zkrecipes.DataQuery(r.vote(pending[0])).Watched(watcher), zkrecipes.DataQuery(node.Path()).Watched(watcher))
+		nodes, err := r.read(ctx, zkrecipes.DataQuery(r.vote(pending[0])).Watched(watcher), zkrecipes.DataQuery(r.coordinator()).Watched(watcher))
 		if err == nil {
 			switch vote, own := nodes[0], nodes[1]; {
 			case len(own.Data) > 0:
@@ -201,7 +201,7 @@ func (r *record) giveUp(ctx context.Context, reason error) error {
 
 func (r *record) commit(ctx context.Context, node *zkrecipes.OwnedNode) error {
 	_, err := r.conn.Write(ctx, zkrecipes.Txn{Session: node.Session(), Ops: []zkrecipes.Op{
-		zkrecipes.CreateOp(r.decision(), []byte(commitText)), remove(node.Path()),
+		zkrecipes.CreateOp(r.decision(), []byte(commitText)), remove(r.coordinator()),
 	}})
 	switch {
 	case err == nil:

@@ -67,6 +67,17 @@ func Parent(path string) string {
 	return "/"
 }
 
+// Rebase returns what path, which is at or below from, is called if from is called to.
+func Rebase(path, from, to string) string {
+	switch {
+	case from == to:
+		return path
+	case path == from:
+		return to
+	}
+	return Join(to, strings.TrimPrefix(path[len(from):], "/"))
+}
+
 // Base returns the last name of a path.
 func Base(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
 

@@ -67,10 +67,10 @@ func (c *Client) supervise() {
 		}
 		if c.life.Err() != nil {
 			s.close(context.Cause(c.life))
-			c.changeState(Closed)
+			c.changeState(zkconn.Closed)
 			return
 		}
-		c.changeState(Expired)
+		c.changeState(zkconn.Expired)
 		next, err := open(c)
 		if err != nil {
 			c.end(err)
@@ -106,14 +106,40 @@ func (c *Client) Go(work func(context.Context)) error {
 func (c *Client) Logger() *zap.Logger { return c.config.Logger }
 
 // Session returns the live session, and waits for one if there is none.
-func (c *Client) Session(ctx context.Context) (*Session, error) {
+func (c *Client) Session(ctx context.Context) (*zkconn.Session, error) {
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
-	return c.session(ctx)
+	s, err := c.session(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.handle.Load(), nil
+}
+
+// sessionFor returns the session that a transaction is pinned to, or else the live one.
+func (c *Client) sessionFor(ctx context.Context, pinned *zkconn.Session) (*Session, error) {
+	if pinned == nil {
+		return c.session(ctx)
+	}
+	if s := c.current.Load(); s.handle.Load() == pinned {
+		return s, nil
+	}
+	if pinned.Context().Err() == nil {
+		return nil, zkconn.Because(zkconn.ErrInvalidArgument, "its session is another client's")
+	}
+	return nil, context.Cause(pinned.Context())
 }
 
 // Owned returns the handle of an ephemeral node of the present session, or nil.
-func (c *Client) Owned(path string) *Ephemeral { return c.current.Load().Owned(path) }
+func (c *Client) Owned(path string) *zkconn.OwnedNode {
+	s := c.current.Load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if node := s.owned.byPath[c.config.Chroot+path]; node != nil {
+		return node.handle
+	}
+	return nil
+}
 
 func (c *Client) session(ctx context.Context) (*Session, error) {
 	for {
@@ -126,7 +152,7 @@ func (c *Client) session(ctx context.Context) (*Session, error) {
 			return nil, s.interrupted(ctx)
 		case s.life.Err() != nil:
 			ready = nil
-		case s.ID() != 0:
+		case s.handle.Load() != nil:
 			return s, nil
 		}
 		select {
@@ -160,9 +186,3 @@ func (s *Session) interrupted(ctx context.Context) error {
 func expiredUnapplied(err error) bool {
 	return errors.Is(err, zkconn.ErrSessionExpired) && !errors.Is(err, zkconn.ErrUnknownOutcome)
 }
-
-// Chroot returns what the client puts before every path.
-func (c *Client) Chroot() string { return c.config.Chroot }
-
-// MaxRequest returns the size of the largest request that the server takes.
-func (c *Client) MaxRequest() int { return c.config.MaxRequest }

@@ -270,10 +270,10 @@ func (f *flight) retry(writes ...*write) {
 // applied hands a write its results. One with an error stands for a result that was lost.
 func (s *Session) applied(w *write, zxid int64, position int, found []wire.Result) {
 	w.settled()
-	results := make([]Result, len(w.ops))
+	results := make([]zkconn.Result, len(w.ops))
 	for i := range w.ops {
 		op, result := &w.ops[i], &results[i]
-		*result = Result{Path: op.Path, Stat: found[i].Stat, Zxid: zxid}
+		*result = zkconn.Result{Path: op.Path, Stat: found[i].Stat, Zxid: zxid}
 		switch {
 		case found[i].Err != wire.OK:
 			result.Err = zkconn.ErrResultLost
@@ -281,11 +281,12 @@ func (s *Session) applied(w *write, zxid int64, position int, found []wire.Resul
 			s.forgetPath(op.Path)
 		case op.Code.IsCreate():
 			if result.Path = found[i].Path; op.Mode.IsEphemeral() {
-				result.Node = s.adopt(result.Path, zxid, position+i)
+				node := s.adopt(result.Path, zxid, position+i)
+				result.Node = node.handle
+				if w.finished {
+					s.discard(node)
+				}
 			}
-		}
-		if result.Node != nil && w.finished {
-			s.discard(result.Node)
 		}
 	}
 	if !w.finished {

@@ -13,19 +13,6 @@ import (
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
-// EvidenceLife is how long a sighting of a node stands in for a watch on it.
-// Most holds are shorter, and never pay for one.
-const EvidenceLife = 50 * time.Millisecond
-
-// OnLoss says what becomes of a node whose hold is lost while its session lives.
-type OnLoss int
-
-// The choices after a loss.
-const (
-	RemoveOnLoss OnLoss = iota
-	KeepOnLoss
-)
-
 type lossReason string
 
 const (
@@ -44,7 +31,7 @@ var errProbeUnanswered = errors.New("the server did not answer a probe")
 type holdTable struct {
 	lease     lease
 	leaseEnd  atomic.Pointer[time.Time] // for guards, which other sessions may send
-	held      map[*Ephemeral]struct{}
+	held      map[*ephemeral]struct{}
 	waiting   int           // callers of Hold that need a longer lease
 	renewed   chan struct{} // wakes them
 	probeSent time.Time     // zero unless a probe is in flight
@@ -54,16 +41,20 @@ type holdTable struct {
 
 // Hold returns a context that ends when the node is released or deleted, and
 // before the session can have expired.
-func (c *Client) Hold(ctx context.Context, node *Ephemeral, onLoss OnLoss) (context.Context, error) {
+func (c *Client) Hold(ctx context.Context, handle *zkconn.OwnedNode, onLoss zkconn.OnLoss) (context.Context, error) {
+	node, err := ephemeralOf(handle)
+	if err != nil {
+		return nil, zkconn.Named("hold", "", err)
+	}
 	s := node.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for {
 		switch {
 		case node.ended:
-			return nil, zkconn.Named("hold", node.Path(), zkconn.ErrLost)
+			return nil, zkconn.Named("hold", node.handle.Path(), zkconn.ErrLost)
 		case ctx.Err() != nil:
-			return nil, zkconn.Named("hold", node.Path(), s.interrupted(ctx))
+			return nil, zkconn.Named("hold", node.handle.Path(), s.interrupted(ctx))
 		case node.held != nil:
 			return node.held, nil
 		case s.holds.lease.canGrant(time.Now()):
@@ -75,7 +66,7 @@ func (c *Client) Hold(ctx context.Context, node *Ephemeral, onLoss OnLoss) (cont
 }
 
 // awaitRenewal releases the mutex while it waits.
-func (s *Session) awaitRenewal(ctx context.Context, node *Ephemeral) {
+func (s *Session) awaitRenewal(ctx context.Context, node *ephemeral) {
 	h := &s.holds
 	if h.renewed == nil {
 		h.renewed = make(chan struct{})
@@ -93,11 +84,11 @@ func (s *Session) awaitRenewal(ctx context.Context, node *Ephemeral) {
 	h.waiting--
 }
 
-func (s *Session) grant(ctx context.Context, node *Ephemeral, onLoss OnLoss) {
+func (s *Session) grant(ctx context.Context, node *ephemeral, onLoss zkconn.OnLoss) {
 	s.holds.held[node] = struct{}{}
 	s.publishLease()
 	node.begin(ctx, onLoss)
-	node.vigil = s.after(EvidenceLife, func() {
+	node.watchTimer = s.after(zkconn.EvidenceLife, func() {
 		if !node.ended {
 			s.workers.Go(func() { s.watchOwn(s.life, node) })
 		}
@@ -109,8 +100,8 @@ func (s *Session) grant(ctx context.Context, node *Ephemeral, onLoss OnLoss) {
 }
 
 // watchOwn ends a hold whose node someone else deletes.
-func (s *Session) watchOwn(ctx context.Context, node *Ephemeral) {
-	watcher := NewWatcher()
+func (s *Session) watchOwn(ctx context.Context, node *ephemeral) {
+	watcher := zkconn.NewWatcher()
 	defer watcher.Close()
 	for s.verify(ctx, node, watcher) {
 		select {
@@ -198,24 +189,24 @@ func (s *Session) enforceLease(now time.Time) {
 func (s *Session) loseHolds(reason lossReason) {
 	for node := range s.holds.held {
 		s.lose(node, reason)
-		if reason == leaseRanOut && node.onLoss == RemoveOnLoss {
+		if reason == leaseRanOut && node.onLoss == zkconn.RemoveOnLoss {
 			s.discard(node)
 		}
 	}
 }
 
 // lose ends a node's hold, if it has one that stands.
-func (s *Session) lose(node *Ephemeral, reason lossReason) {
+func (s *Session) lose(node *ephemeral, reason lossReason) {
 	if s.endHold(node, zkconn.ErrLost) {
-		s.log(zap.WarnLevel, "hold lost", zap.String("path", node.Path()), zap.String("reason", string(reason)))
+		s.log(zap.WarnLevel, "hold lost", zap.String("path", node.handle.Path()), zap.String("reason", string(reason)))
 		s.client.metrics.lost(reason)
 	}
 }
 
-func (s *Session) endHold(node *Ephemeral, cause error) (wasHeld bool) {
+func (s *Session) endHold(node *ephemeral, cause error) (wasHeld bool) {
 	_, wasHeld = s.holds.held[node]
 	delete(s.holds.held, node)
-	stop(node.vigil)
+	stop(node.watchTimer)
 	node.end(cause)
 	return wasHeld
 }

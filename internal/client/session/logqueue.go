@@ -42,7 +42,7 @@ func (q *logQueue) drain() {
 
 func (s *Session) log(level zapcore.Level, message string, fields ...zap.Field) {
 	if entry := s.config.Logger.Check(level, message); entry != nil {
-		fields = append(fields, zap.String("session", s.Name()))
+		fields = append(fields, zap.String("session", s.name()))
 		s.client.logs.add(func() { entry.Write(fields...) })
 	}
 }

@@ -7,6 +7,8 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // metrics is nil without a provider, and then costs nothing.
@@ -48,15 +50,15 @@ func newMetrics(provider metric.MeterProvider) (*metrics, error) {
 	return &m, errors.Join(errs[:]...)
 }
 
-func (m *metrics) stateChanged(from, to State) {
+func (m *metrics) stateChanged(from, to zkconn.ClientState) {
 	if m == nil {
 		return
 	}
 	ctx := context.Background()
 	m.stateChanges.Add(ctx, 1, labelled("state", to.String()))
-	if to == Connected {
+	if to == zkconn.Connected {
 		m.connected.Add(ctx, 1)
-	} else if from == Connected {
+	} else if from == zkconn.Connected {
 		m.connected.Add(ctx, -1)
 	}
 }

@@ -15,30 +15,45 @@ import (
 
 // ownedNodes is every ephemeral node that the session created for its callers.
 type ownedNodes struct {
-	byPath    map[string]*Ephemeral
+	byPath    map[string]*ephemeral
+	byDir     map[string]map[string]*zkconn.OwnedNode // by directory, then name
 	pathBytes int
+}
+
+func (o *ownedNodes) add(node *ephemeral) {
+	dir := zpath.Parent(node.path)
+	if o.byDir[dir] == nil {
+		o.byDir[dir] = map[string]*zkconn.OwnedNode{}
+	}
+	o.byDir[dir][zpath.Base(node.path)] = node.handle
+	o.byPath[node.path] = node
+	o.pathBytes += pathCost(node.path)
+}
+
+func (o *ownedNodes) remove(node *ephemeral) {
+	dir := zpath.Parent(node.path)
+	delete(o.byDir[dir], zpath.Base(node.path))
+	if len(o.byDir[dir]) == 0 {
+		delete(o.byDir, dir)
+	}
+	delete(o.byPath, node.path)
+	o.pathBytes -= pathCost(node.path)
 }
 
 // pathCost is what a node adds to the log record that closes its session.
 func pathCost(path string) int { return len(path) + 4 }
 
-// Owned returns the session's ephemeral node at path, or nil.
-func (s *Session) Owned(path string) *Ephemeral {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.owned.byPath[s.config.Chroot+path]
-}
-
-func (s *Session) adopt(path string, zxid int64, position int) *Ephemeral {
+func (s *Session) adopt(path string, zxid int64, position int) *ephemeral {
 	// The name was free, so whoever had it has lost it.
 	s.forgetPath(path)
-	node := &Ephemeral{session: s, path: path, zxid: zxid, position: position, created: time.Now(), gone: make(chan struct{})}
-	s.owned.byPath[path] = node
-	s.owned.pathBytes += pathCost(path)
+	node := &ephemeral{session: s, path: path, zxid: zxid, created: time.Now(), gone: make(chan struct{})}
+	token := zxid<<8 + int64(min(position, maxMergedOps-1))
+	node.handle = zkconn.NewOwnedNode(s.handle.Load(), s.config.relative(path), zxid, token, node)
+	s.owned.add(node)
 	return node
 }
 
-func (s *Session) owns(node *Ephemeral) bool { return s.owned.byPath[node.path] == node }
+func (s *Session) owns(node *ephemeral) bool { return s.owned.byPath[node.path] == node }
 
 func (s *Session) forgetPath(path string) {
 	if node := s.owned.byPath[path]; node != nil {
@@ -47,12 +62,11 @@ func (s *Session) forgetPath(path string) {
 }
 
 // forget records that a node no longer exists.
-func (s *Session) forget(node *Ephemeral, reason lossReason) {
+func (s *Session) forget(node *ephemeral, reason lossReason) {
 	if !s.owns(node) {
 		return
 	}
-	delete(s.owned.byPath, node.path)
-	s.owned.pathBytes -= pathCost(node.path)
+	s.owned.remove(node)
 	if reason == nodeDeleted && node.leaving != nil && !node.leaving.finished {
 		s.endHold(node, context.Canceled) // its holder gave it up, which is no loss
 	}
@@ -63,7 +77,11 @@ func (s *Session) forget(node *Ephemeral, reason lossReason) {
 
 // Release ends the node's hold and deletes the node. If ctx ends first, the
 // delete goes on until the node is gone or its session is.
-func (c *Client) Release(ctx context.Context, node *Ephemeral) error {
+func (c *Client) Release(ctx context.Context, handle *zkconn.OwnedNode) error {
+	node, err := ephemeralOf(handle)
+	if err != nil {
+		return zkconn.Named("release", "", err)
+	}
 	s := node.session
 	s.mu.Lock()
 	s.enforceLease(time.Now())
@@ -78,7 +96,6 @@ func (c *Client) Release(ctx context.Context, node *Ephemeral) error {
 
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
-	var err error
 	select {
 	case <-node.gone:
 	case <-removal.done:
@@ -89,18 +106,18 @@ func (c *Client) Release(ctx context.Context, node *Ephemeral) error {
 	if isClosed(node.gone) || s.life.Err() != nil {
 		return nil
 	}
-	return zkconn.Named("release", node.Path(), c.config.explain(err))
+	return zkconn.Named("release", node.handle.Path(), c.config.explain(err))
 }
 
 // discard sees to it that the node is deleted.
-func (s *Session) discard(node *Ephemeral) {
+func (s *Session) discard(node *ephemeral) {
 	if !s.owns(node) || node.removal != nil {
 		return
 	}
 	node.end(context.Canceled)
 	removal := newWrite([]wire.Op{{Code: wire.OpDelete, Path: node.path, Version: wire.AnyVersion}})
 	removal.removes, node.removal = node, removal
-	if strings.Contains(zpath.Base(node.path), s.name) {
+	if strings.Contains(zpath.Base(node.path), s.name()) {
 		s.queueRemoval(removal)
 		return
 	}
@@ -112,11 +129,11 @@ func (s *Session) discard(node *Ephemeral) {
 }
 
 // removalFinished tries again later if the server refused: the node is in others' way.
-func (s *Session) removalFinished(node *Ephemeral, err error) {
+func (s *Session) removalFinished(node *ephemeral, err error) {
 	if err == nil || errors.Is(err, zkconn.ErrNoNode) {
 		s.forget(node, nodeDeleted)
 	} else if s.life.Err() == nil {
-		s.log(zap.ErrorLevel, "cannot delete a released node", zap.String("path", node.Path()), zap.Error(err))
+		s.log(zap.ErrorLevel, "cannot delete a released node", zap.String("path", node.handle.Path()), zap.Error(err))
 		s.after(s.holds.lease.sixteenths(4), func() {
 			node.removal = nil
 			s.discard(node)
@@ -127,8 +144,8 @@ func (s *Session) removalFinished(node *Ephemeral, err error) {
 // verify reads the node and reports whether it is still the one that we
 // created. If we may not read it, a hold on it ends, since we could not tell
 // when it goes. The mutex must not be held.
-func (s *Session) verify(ctx context.Context, node *Ephemeral, watcher *Watcher) (stands bool) {
-	call := newReadCall([]read{{code: wire.OpGetData, path: node.path, watcher: watcher}})
+func (s *Session) verify(ctx context.Context, node *ephemeral, watcher *zkconn.Watcher) (stands bool) {
+	call := newReadCall([]read{{code: wire.OpGetData, path: node.path, watcher: subscriber{watcher.Notifier(), node.path}}})
 	if s.read(ctx, call) != nil {
 		return false
 	}
@@ -140,7 +157,7 @@ func (s *Session) verify(ctx context.Context, node *Ephemeral, watcher *Watcher)
 		case found.Err == nil || errors.Is(found.Err, zkconn.ErrNoNode):
 			s.forget(node, nodeDeleted)
 		default:
-			if s.lose(node, nodeDeleted); node.onLoss == RemoveOnLoss {
+			if s.lose(node, nodeDeleted); node.onLoss == zkconn.RemoveOnLoss {
 				s.discard(node)
 			}
 		}

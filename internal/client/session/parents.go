@@ -15,7 +15,7 @@ const maxMisses = 32
 // writeWithParents adds missing directories to the transaction itself. A failed
 // one then leaves nothing behind, and no container is born without the child
 // that lets the server reap it. It returns the steps of the last attempt.
-func (c *Client) writeWithParents(ctx context.Context, txn Txn, asked []step, then []read) (*write, []step, error) {
+func (c *Client) writeWithParents(ctx context.Context, txn zkconn.Txn, asked []step, then []read) (*write, []step, error) {
 	steps := asked
 	for misses, inDoubt := 0, false; ; {
 		w, err := c.attempt(ctx, txn, steps, then, inDoubt)
@@ -24,7 +24,7 @@ func (c *Client) writeWithParents(ctx context.Context, txn Txn, asked []step, th
 		}
 		inDoubt = w.inDoubt
 		if txn.Session == nil && !txn.AnySession {
-			txn.Session = w.session
+			txn.Session = w.session.handle.Load()
 		}
 		failed := steps[w.failedAt]
 		if failed.implied && errors.Is(err, zkconn.ErrNodeExists) {
@@ -42,18 +42,20 @@ func (c *Client) writeWithParents(ctx context.Context, txn Txn, asked []step, th
 	}
 }
 
-func wantsParents(op Op) bool { return op.Kind == OpCreate && op.Parents != NoParents }
+func wantsParents(op zkconn.Op) bool {
+	return op.Kind == zkconn.OpCreate && op.Parents != zkconn.NoParents
+}
 
 // creatableAbove lists the directories that op may create, outermost first.
 // The chroot is the caller's root, which exists as far as the caller is concerned.
-func (c *Client) creatableAbove(op Op, path string) []string {
-	if wantsParents(op) || op.Kind == OpCreate && zpath.Parent(path) == c.config.Chroot {
+func (c *Client) creatableAbove(op zkconn.Op, path string) []string {
+	if wantsParents(op) || op.Kind == zkconn.OpCreate && zpath.Parent(path) == c.config.Chroot {
 		return zpath.Ancestors(path)
 	}
 	return nil
 }
 
-func (c *Client) addParents(ctx context.Context, txn Txn, asked []step) ([]step, error) {
+func (c *Client) addParents(ctx context.Context, txn zkconn.Txn, asked []step) ([]step, error) {
 	var reads []read
 	missing := map[string]bool{}
 	for _, step := range asked {
@@ -80,12 +82,12 @@ func (c *Client) addParents(ctx context.Context, txn Txn, asked []step) ([]step,
 				continue
 			}
 			create := wire.Op{Code: wire.OpCreate, Path: dir, Data: []byte{}, ACL: wanted.ACL}
-			if op.Parents == ContainerParent && dir == zpath.Parent(wanted.Path) && len(dir) > len(c.config.Chroot) {
+			if op.Parents == zkconn.ContainerParent && dir == zpath.Parent(wanted.Path) && len(dir) > len(c.config.Chroot) {
 				create.Code, create.Mode = wire.OpCreateContainer, zkconn.Container
 			}
 			steps, missing[dir] = append(steps, step{Op: create, source: wanted.source, implied: true}), false
 		}
-		if steps = append(steps, wanted); op.Kind == OpCreate {
+		if steps = append(steps, wanted); op.Kind == zkconn.OpCreate {
 			missing[wanted.Path] = false
 		}
 	}

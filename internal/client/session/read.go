@@ -1,24 +1,25 @@
 package session
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
-var queryCodes = map[QueryKind]wire.OpCode{
-	QueryData:     wire.OpGetData,
-	QueryStat:     wire.OpExists,
-	QueryChildren: wire.OpGetChildren,
-	QueryACL:      wire.OpGetACL,
-	QuerySync:     wire.OpSync,
-	QueryTree:     wire.OpAddWatch,
+var queryCodes = map[zkconn.QueryKind]wire.OpCode{
+	zkconn.QueryData:     wire.OpGetData,
+	zkconn.QueryStat:     wire.OpExists,
+	zkconn.QueryChildren: wire.OpGetChildren,
+	zkconn.QueryACL:      wire.OpGetACL,
+	zkconn.QuerySync:     wire.OpSync,
+	zkconn.QueryTree:     wire.OpAddWatch,
 }
 
 // Read runs queries in order. A read changes nothing, so it is asked anew if
 // its session ends.
-func (c *Client) Read(ctx context.Context, queries ...Query) ([]Result, error) {
+func (c *Client) Read(ctx context.Context, queries ...zkconn.Query) ([]zkconn.Result, error) {
 	reads, err := c.prepareReads(queries)
 	if err != nil || len(reads) == 0 {
 		return nil, err
@@ -33,7 +34,7 @@ func (c *Client) Read(ctx context.Context, queries ...Query) ([]Result, error) {
 	return results, nil
 }
 
-func (c *Client) read(ctx context.Context, reads []read) ([]Result, error) {
+func (c *Client) read(ctx context.Context, reads []read) ([]zkconn.Result, error) {
 	for {
 		s, err := c.session(ctx)
 		if err != nil {
@@ -46,7 +47,7 @@ func (c *Client) read(ctx context.Context, reads []read) ([]Result, error) {
 	}
 }
 
-func (c *Client) prepareReads(queries []Query) ([]read, error) {
+func (c *Client) prepareReads(queries []zkconn.Query) ([]read, error) {
 	reads := make([]read, len(queries))
 	for i, query := range queries {
 		path, err := c.config.absolute(query.Path, false)
@@ -54,21 +55,21 @@ func (c *Client) prepareReads(queries []Query) ([]read, error) {
 		switch {
 		case !known:
 			err = zkconn.Because(zkconn.ErrInvalidArgument, "the query has no kind")
-		case query.Kind == QueryTree && query.Watcher == nil:
+		case query.Kind == zkconn.QueryTree && query.Watcher == nil:
 			err = zkconn.Because(zkconn.ErrInvalidArgument, "a tree watch needs a watcher")
-		case query.Watcher != nil && (query.Kind == QueryACL || query.Kind == QuerySync):
+		case query.Watcher != nil && (query.Kind == zkconn.QueryACL || query.Kind == zkconn.QuerySync):
 			err = zkconn.Because(zkconn.ErrInvalidArgument, "this query cannot be watched")
 		}
 		if err != nil {
 			return nil, zkconn.Named(query.Kind.String(), query.Path, err)
 		}
-		reads[i] = read{code: code, path: path, watcher: query.Watcher}
+		reads[i] = read{code: code, path: path, watcher: subscriber{query.Watcher.Notifier(), cmp.Or(query.EventPath, query.Path)}}
 	}
 	return reads, nil
 }
 
 // present puts the caller's paths into results and their errors.
-func (c *Client) present(queries []Query, results []Result) {
+func (c *Client) present(queries []zkconn.Query, results []zkconn.Result) {
 	for i, query := range queries {
 		result := &results[i]
 		result.Path = query.Path

@@ -2,10 +2,12 @@ package session
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/driver"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // A server does not cap the reply to a multiRead, so its size follows that of
@@ -19,17 +21,17 @@ const (
 type read struct {
 	code    wire.OpCode
 	path    string
-	watcher *Watcher
+	watcher subscriber // zero without a watch
 }
 
 func (r *read) mergeable() bool {
-	return r.watcher == nil && (r.code == wire.OpGetData || r.code == wire.OpGetChildren)
+	return r.watcher.Notifier == nil && (r.code == wire.OpGetData || r.code == wire.OpGetChildren)
 }
 
 // readCall is one caller's reads.
 type readCall struct {
 	reads          []read
-	results        []Result
+	results        []zkconn.Result
 	sent, answered int
 	attempt        int  // tells replies from before a restart apart
 	alone          bool // merging made a reply too large
@@ -40,7 +42,7 @@ type readCall struct {
 }
 
 func newReadCall(reads []read) *readCall {
-	return &readCall{reads: reads, results: make([]Result, len(reads)), done: make(chan struct{})}
+	return &readCall{reads: reads, results: make([]zkconn.Result, len(reads)), done: make(chan struct{})}
 }
 
 func (c *readCall) finish(err error) {
@@ -164,10 +166,10 @@ func (o *readSender) flush() {
 	switch {
 	case len(reads) == 1:
 		r := reads[0].read()
-		op := wire.Op{Code: r.code, Path: r.path, WatchKind: wire.WatchRecursive, Watch: r.watcher != nil && s.beginWatch(r)}
+		op := wire.Op{Code: r.code, Path: r.path, WatchKind: wire.WatchRecursive, Watch: r.watcher.Notifier != nil && s.beginWatch(r)}
 		asked := op.Watch
 		s.pipe.sendOp(op, func(answer *reply) {
-			if r.watcher != nil && answer != nil {
+			if r.watcher.Notifier != nil && answer != nil {
 				_, outcome := answer.failure()
 				s.finishWatch(r, asked, outcome)
 			}
@@ -191,17 +193,20 @@ func (s *Session) settleReads(reads []sentRead, answer *reply) {
 		q.typicalSize = max(answer.size/len(reads), q.typicalSize/4, 1)
 	}
 	for i, r := range reads {
-		var result *Result // nil to ask again
+		var result *zkconn.Result // nil to ask again
 		switch {
 		case answer == nil:
 		case len(answer.results) == len(reads):
 			found := &answer.results[i]
-			result = &Result{
+			result = &zkconn.Result{
 				Err: driver.FromCode(found.Err), Zxid: answer.zxid,
 				Data: found.Data, Stat: found.Stat, ACL: found.ACL, Children: withoutReceipts(found.Children),
 			}
+			if found.Code == wire.OpGetChildren {
+				result.Owned = maps.Clone(s.owned.byDir[r.read().path])
+			}
 		case len(reads) == 1:
-			result = &Result{Err: answer.tooLarge}
+			result = &zkconn.Result{Err: answer.tooLarge}
 		}
 		s.settleRead(r, result, answer != nil)
 		if r.sharers != nil {
@@ -215,7 +220,7 @@ func (s *Session) settleReads(reads []sentRead, answer *reply) {
 	}
 }
 
-func (s *Session) settleRead(r sentRead, result *Result, answered bool) {
+func (s *Session) settleRead(r sentRead, result *zkconn.Result, answered bool) {
 	switch call := r.call; {
 	case call.finished || call.attempt != r.attempt:
 	case result == nil:

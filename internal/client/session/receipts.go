@@ -58,7 +58,7 @@ func (s *Session) receiptFor(slot int, w *write) *receipt {
 	for _, dir := range s.receiptDirs(w.ops[len(w.ops)-1].Path) {
 		if !book.refused[dir] {
 			book.issued++
-			book.slots[slot] = &receipt{path: zpath.Join(dir, fmt.Sprintf("%s%s-%d", receiptPrefix, s.name, book.issued))}
+			book.slots[slot] = &receipt{path: zpath.Join(dir, fmt.Sprintf("%s%s-%d", receiptPrefix, s.name(), book.issued))}
 			return book.slots[slot]
 		}
 	}

@@ -20,8 +20,8 @@ type Session struct {
 	client   *Client
 	config   *Config
 	conn     *driver.Conn
-	id       atomic.Int64
-	outage   atomic.Pointer[string] // why there is no connection
+	handle   atomic.Pointer[zkconn.Session] // nil until a server has granted the session
+	outage   atomic.Pointer[string]         // why there is no connection
 	life     context.Context
 	cancel   context.CancelCauseFunc
 	ready    chan struct{} // closed once the session has an id
@@ -30,8 +30,7 @@ type Session struct {
 	workers  sync.WaitGroup
 
 	mu        sync.Mutex
-	name      string // set before the id
-	pipe      *pipe  // nil while disconnected
+	pipe      *pipe // nil while disconnected
 	lastHeard time.Time
 	expiry    *time.Timer
 	reads     readQueue
@@ -50,9 +49,9 @@ func open(client *Client) (*Session, error) {
 		replaced: make(chan struct{}),
 		work:     make(chan struct{}, 1),
 		reads:    readQueue{typicalSize: initialReadSize},
-		owned:    ownedNodes{byPath: map[string]*Ephemeral{}},
+		owned:    ownedNodes{byPath: map[string]*ephemeral{}, byDir: map[string]map[string]*zkconn.OwnedNode{}},
 		watches:  watchTable{byPath: map[string]*watched{}},
-		holds:    holdTable{held: map[*Ephemeral]struct{}{}},
+		holds:    holdTable{held: map[*ephemeral]struct{}{}},
 	}
 	s.life, s.cancel = context.WithCancelCause(context.Background())
 	var err error
@@ -65,25 +64,21 @@ func open(client *Client) (*Session, error) {
 	return s, nil
 }
 
-// ID returns the id that the server gave the session.
-func (s *Session) ID() int64 { return s.id.Load() }
+func (s *Session) id() int64 { return s.handle.Load().ID() }
 
-// Timeout returns the session timeout that the server granted.
-func (s *Session) Timeout() time.Duration {
+// name is empty until a server has granted the session.
+func (s *Session) name() string {
+	if handle := s.handle.Load(); handle != nil {
+		return handle.Name()
+	}
+	return ""
+}
+
+// timeout takes the mutex.
+func (s *Session) timeout() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.holds.lease.timeout
-}
-
-// Context ends with the session.
-func (s *Session) Context() context.Context { return s.life }
-
-// Name returns the session id as it appears in node names and logs.
-func (s *Session) Name() string {
-	if s.ID() == 0 {
-		return ""
-	}
-	return s.name
 }
 
 // end fails everything that depends on the session. Holds go first, before
@@ -133,7 +128,7 @@ func (s *Session) disconnect(cause error) {
 	s.log(zap.WarnLevel, "connection lost", zap.String("server", link.Server), zap.Error(cause))
 	s.outage.Store(new(fmt.Sprintf("%s: %v", link.Server, cause)))
 	s.abandonPipe()
-	s.client.changeState(Suspended)
+	s.client.changeState(zkconn.Suspended)
 
 	// Only a server can tell us that the session expired, and none may be left to do so.
 	heard := s.lastHeard
@@ -164,7 +159,7 @@ func stop(timer *time.Timer) {
 	}
 }
 
-// driverEvents keeps the driver's callbacks out of Session's method set, which users see.
+// driverEvents keeps the driver's callbacks apart from the session's own methods.
 type driverEvents Session
 
 func (d *driverEvents) Connected(link *driver.Link) {
@@ -174,10 +169,9 @@ func (d *driverEvents) Connected(link *driver.Link) {
 		s.pipe, s.lastHeard = &pipe{link: link}, time.Now()
 		s.outage.Store(nil)
 		s.holds.lease.connected(link.Opened, link.Timeout, link.Resumed)
-		s.client.changeState(Connected)
-		if s.ID() == 0 {
-			s.name = fmt.Sprintf("%016x", uint64(link.SessionID))
-			s.id.Store(link.SessionID)
+		s.client.changeState(zkconn.Connected)
+		if s.handle.Load() == nil {
+			s.handle.Store(zkconn.NewSession(s.life, link.SessionID, s.timeout))
 			close(s.ready)
 		}
 		s.log(zap.InfoLevel, "connected", zap.String("server", link.Server), zap.Duration("timeout", link.Timeout))

@@ -110,7 +110,7 @@ func (in *inquiry) readReceipts(answers []wire.Result) {
 		}
 		stamped, found := answers[0], answers[1]
 		answers = answers[2:]
-		switch ours := found.Err == wire.OK && found.Stat.EphemeralOwner == in.session.ID(); {
+		switch ours := found.Err == wire.OK && found.Stat.EphemeralOwner == in.session.id(); {
 		case ours && bytes.Equal(found.Data, serialBytes(d.serial)):
 			d.verdict, d.zxid = wasApplied, found.Stat.Mzxid
 		case ours && bytes.Equal(found.Data, serialBytes(0)):
@@ -193,7 +193,7 @@ func (in *inquiry) matchStrangers() (matches map[place]string, strangers map[str
 			stat, exists := in.stats[path]
 			known := in.session.owned.byPath[path]
 			namedOutright := op.Mode.IsSequential() && creates[path] != nil
-			return namedOutright || !exists || stat.EphemeralOwner != in.session.ID() || known != nil && known.zxid == stat.Czxid
+			return namedOutright || !exists || stat.EphemeralOwner != in.session.id() || known != nil && known.zxid == stat.Czxid
 		})
 		slices.SortFunc(found, func(a, b string) int {
 			return cmp.Or(cmp.Compare(in.stats[a].Czxid, in.stats[b].Czxid), cmp.Compare(a, b))

@@ -4,34 +4,20 @@ import (
 	"context"
 	"iter"
 	"sync"
+
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
-
-// State is the condition of a client's connection.
-type State int
-
-// The states of a client.
-const (
-	Connecting State = iota
-	Connected
-	Suspended
-	Expired
-	Closed
-)
-
-func (s State) String() string {
-	return name(int(s), "connecting", "connected", "suspended", "expired", "closed")
-}
 
 // stateBacklog is how far a subscriber may fall behind before it skips the oldest changes.
 const stateBacklog = 64
 
 type stateFeed struct {
 	mu          sync.Mutex
-	present     State
-	subscribers map[chan State]struct{}
+	present     zkconn.ClientState
+	subscribers map[chan zkconn.ClientState]struct{}
 }
 
-func (c *Client) changeState(state State) {
+func (c *Client) changeState(state zkconn.ClientState) {
 	f := &c.states
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -52,19 +38,19 @@ func (c *Client) changeState(state State) {
 }
 
 // State returns the present state.
-func (c *Client) State() State {
+func (c *Client) State() zkconn.ClientState {
 	c.states.mu.Lock()
 	defer c.states.mu.Unlock()
 	return c.states.present
 }
 
 // States yields the present state and each change, up to Closed.
-func (c *Client) States(ctx context.Context) iter.Seq[State] {
-	return func(yield func(State) bool) {
-		f, backlog := &c.states, make(chan State, stateBacklog)
+func (c *Client) States(ctx context.Context) iter.Seq[zkconn.ClientState] {
+	return func(yield func(zkconn.ClientState) bool) {
+		f, backlog := &c.states, make(chan zkconn.ClientState, stateBacklog)
 		f.mu.Lock()
 		if f.subscribers == nil {
-			f.subscribers = map[chan State]struct{}{}
+			f.subscribers = map[chan zkconn.ClientState]struct{}{}
 		}
 		f.subscribers[backlog] = struct{}{}
 		backlog <- f.present
@@ -77,7 +63,7 @@ func (c *Client) States(ctx context.Context) iter.Seq[State] {
 		for {
 			select {
 			case state := <-backlog:
-				if !yield(state) || state == Closed {
+				if !yield(state) || state == zkconn.Closed {
 					return
 				}
 			case <-ctx.Done():

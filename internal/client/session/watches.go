@@ -48,7 +48,7 @@ func (t *watchTable) connection() context.Context {
 // watched is one path. Before 3.9 a server keeps one watch for each path and
 // connection, so while a tree watch stands it serves the other kinds too.
 type watched struct {
-	watchers [watchKinds]map[*Watcher]struct{}
+	watchers [watchKinds]map[subscriber]struct{}
 	onServer [watchKinds]bool
 	arming   int // reads in flight that add a watcher
 }
@@ -74,9 +74,9 @@ func (s *Session) finishWatch(r *read, asked bool, outcome wire.ErrCode) {
 	entry.arming--
 	if outcome == wire.OK || outcome == wire.ErrNoNode && r.code == wire.OpExists {
 		entry.onServer[kind] = entry.onServer[kind] || asked
-		if r.watcher.track(subscription{session: s, path: r.path, kind: kind}) {
+		if r.watcher.Attach(watch{s, r.path, kind, r.watcher.eventPath}, s.watches.connection()) {
 			if entry.watchers[kind] == nil {
-				entry.watchers[kind] = map[*Watcher]struct{}{}
+				entry.watchers[kind] = map[subscriber]struct{}{}
 			}
 			entry.watchers[kind][r.watcher] = struct{}{}
 		}
@@ -84,11 +84,29 @@ func (s *Session) finishWatch(r *read, asked bool, outcome wire.ErrCode) {
 	s.tidyWatch(r.path, entry)
 }
 
-func (s *Session) unwatch(sub subscription, w *Watcher) {
-	if entry := s.watches.byPath[sub.path]; entry != nil {
-		delete(entry.watchers[sub.kind], w)
-		s.tidyWatch(sub.path, entry)
-	}
+// subscriber is a watcher, and what its events call the watched node.
+type subscriber struct {
+	*zkconn.Notifier
+	eventPath string
+}
+
+// watch is what a watcher remembers of its place in the table.
+type watch struct {
+	session   *Session
+	path      string
+	kind      watchKind
+	eventPath string
+}
+
+// Remove takes the mutex.
+func (w watch) Remove(n *zkconn.Notifier) {
+	s := w.session
+	s.ifAlive(func() {
+		if entry := s.watches.byPath[w.path]; entry != nil {
+			delete(entry.watchers[w.kind], subscriber{n, w.eventPath})
+			s.tidyWatch(w.path, entry)
+		}
+	})
 }
 
 // tidyWatch drops an entry that is empty, or has the pump remove what nobody wants.
@@ -155,7 +173,7 @@ func (s *Session) deliver(event wire.Event) {
 	for root := event.Path; ; root = zpath.Parent(root) {
 		if entry := s.watches.byPath[root]; entry != nil {
 			for w := range entry.watchers[treeWatch] {
-				w.push(Event{Type: event.Type, Path: s.config.relative(event.Path)})
+				w.Notify(zkconn.Event{Type: event.Type, Path: zpath.Rebase(event.Path, root, w.eventPath)})
 			}
 		}
 		if root == "/" {
@@ -168,17 +186,17 @@ func (s *Session) deliver(event wire.Event) {
 func (s *Session) fire(path string, kind watchKind, change zkconn.EventType) {
 	if entry := s.watches.byPath[path]; entry != nil {
 		for w := range s.takeWatchers(path, entry, kind) {
-			w.push(Event{Type: change, Path: s.config.relative(path)})
+			w.Notify(zkconn.Event{Type: change, Path: w.eventPath})
 		}
 		s.tidyWatch(path, entry)
 	}
 }
 
-func (s *Session) takeWatchers(path string, entry *watched, kind watchKind) map[*Watcher]struct{} {
+func (s *Session) takeWatchers(path string, entry *watched, kind watchKind) map[subscriber]struct{} {
 	watchers := entry.watchers[kind]
 	entry.watchers[kind], entry.onServer[kind] = nil, false
 	for w := range watchers {
-		w.untrack(subscription{session: s, path: path, kind: kind})
+		w.Detach(watch{s, path, kind, w.eventPath})
 	}
 	return watchers
 }
@@ -186,7 +204,7 @@ func (s *Session) takeWatchers(path string, entry *watched, kind watchKind) map[
 func (s *Session) invalidate(path string, entry *watched) {
 	for kind := range watchKinds {
 		for w := range s.takeWatchers(path, entry, kind) {
-			w.invalidate()
+			w.Reset()
 		}
 	}
 }

@@ -16,7 +16,7 @@ type write struct {
 	encoded      []byte // the operations as parts of a multi, so the caller's data is not needed again
 	then         []read
 	guards       []guard
-	removes      *Ephemeral // set for a release
+	removes      *ephemeral // set for a release
 	needsReceipt bool
 	alone        bool // not to be merged with others
 	inFlight     bool
@@ -30,13 +30,13 @@ type write struct {
 	err       error
 	failedAt  int
 	zxid      int64
-	results   []Result
+	results   []zkconn.Result
 	pipelined *readCall
 	done      chan struct{}
 }
 
 type guard struct {
-	node  *Ephemeral
+	node  *ephemeral
 	index int
 }
 
@@ -88,7 +88,7 @@ type writeQueue struct {
 
 func (s *Session) queueWrite(w *write) {
 	if s.life.Err() != nil {
-		s.finishWrite(w, -1, s.unapplied(w, context.Cause(s.life)))
+		s.finishWrite(w, -1, w.unapplied(s.handle.Load(), context.Cause(s.life)))
 		return
 	}
 	s.writes.waiting = append(s.writes.waiting, w)
@@ -106,8 +106,8 @@ func (s *Session) queueRemoval(w *write) {
 }
 
 // unapplied blames a guard for the end of its session, as that is what its caller checks for.
-func (s *Session) unapplied(w *write, cause error) error {
-	if slices.ContainsFunc(w.guards, func(g guard) bool { return g.node.session == s }) {
+func (w *write) unapplied(session *zkconn.Session, cause error) error {
+	if slices.ContainsFunc(w.guards, func(g guard) bool { return g.node.handle.Session() == session }) {
 		return zkconn.Because(zkconn.ErrLost, "%w", cause)
 	}
 	return cause
@@ -159,7 +159,7 @@ func (s *Session) failWrites(cause error) {
 		}
 	}
 	for _, w := range unsent {
-		s.finishWrite(w, -1, s.unapplied(w, cause))
+		s.finishWrite(w, -1, w.unapplied(s.handle.Load(), cause))
 	}
 	*q = writeQueue{}
 }

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 
-	"github.com/zkrecipes/zkrecipes/internal/client/session"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Source is something that can be read and watched.
 type Source[T any] struct {
 	// Read returns the present state, with watches that cover any change to it.
-	Read func(ctx context.Context, watcher *session.Watcher) (T, error)
+	Read func(ctx context.Context, watcher *zkconn.Watcher) (T, error)
 	Same func(a, b T) bool
 }
 
@@ -20,7 +19,7 @@ type Source[T any] struct {
 // or ctx ends. When the connection is lost it reports the last state again as
 // stale. An error that waiting cannot cure is reported last.
 func (s Source[T]) Run(ctx context.Context, report func(state T, stale bool, err error) bool) {
-	watcher := session.NewWatcher()
+	watcher := zkconn.NewWatcher()
 	defer watcher.Close()
 	var last T
 	current := false // last has been reported, and not as stale
@@ -51,9 +50,9 @@ func (s Source[T]) Run(ctx context.Context, report func(state T, stale bool, err
 // Persist reads through any outage. A connection would do that silently, so
 // Persist interrupts it when the one of the watcher's last watch is lost, and
 // calls lost before each new attempt. ok is false if ctx ends or lost says stop.
-func Persist[T any](ctx context.Context, watcher *session.Watcher, read func(context.Context) (T, error), lost func() bool) (value T, ok bool, err error) {
+func Persist[T any](ctx context.Context, watcher *zkconn.Watcher, read func(context.Context) (T, error), lost func() bool) (value T, ok bool, err error) {
 	err = zkconn.ErrConnectionLost
-	if connection := session.ConnectionOf(watcher); connection.Err() == nil {
+	if connection := watcher.Connection(); connection.Err() == nil {
 		attempt, cancel := context.WithCancel(ctx)
 		stop := context.AfterFunc(connection, cancel)
 		value, err = read(attempt)
@@ -71,25 +70,25 @@ func Persist[T any](ctx context.Context, watcher *session.Watcher, read func(con
 
 // Reader is the part of a connection that reads.
 type Reader interface {
-	Read(ctx context.Context, queries ...session.Query) ([]session.Result, error)
+	Read(ctx context.Context, queries ...zkconn.Query) ([]zkconn.Result, error)
 }
 
 // Read runs a query with a watch, and watches for the node's creation if it is
 // missing. ErrNoNode stays in the result; any other error is returned.
-func Read(ctx context.Context, conn Reader, query session.Query, watcher *session.Watcher) (session.Result, error) {
+func Read(ctx context.Context, conn Reader, query zkconn.Query, watcher *zkconn.Watcher) (zkconn.Result, error) {
 	for next := query; ; {
 		results, err := conn.Read(ctx, next.Watched(watcher))
 		if err != nil {
-			return session.Result{}, err
+			return zkconn.Result{}, err
 		}
 		result := results[0]
 		switch missing := errors.Is(result.Err, zkconn.ErrNoNode); {
 		case next.Kind == query.Kind && !missing:
 			return result, result.Err
-		case next.Kind == session.QueryStat && missing:
+		case next.Kind == zkconn.QueryStat && missing:
 			return result, nil
 		case missing:
-			next.Kind = session.QueryStat
+			next.Kind = zkconn.QueryStat
 		default:
 			next = query
 		}

@@ -12,7 +12,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/client/session"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -192,7 +191,7 @@ func (m *Mirror[T]) sync(ctx context.Context) error {
 // collect takes the watcher's news, and reports whether its connection is lost.
 func (m *Mirror[T]) collect() (lost bool) {
 	events, reset := m.watcher.Take()
-	lost = session.ConnectionOf(m.watcher).Err() != nil
+	lost = m.watcher.Connection().Err() != nil
 	m.events, m.reload = append(m.events, events...), m.reload || reset || lost
 	return lost
 }

@@ -26,7 +26,11 @@ func (h *Hold) Token() int64 { return h.token }
 
 // Guard returns an operation that fails its transaction with zkrecipes.ErrLost
 // unless the hold stands.
-func (h *Hold) Guard() zkrecipes.Op { return h.node.Guard() }
+func (h *Hold) Guard() zkrecipes.Op {
+	guard := h.node.Guard()
+	guard.Path = h.line.pathOf(h.node)
+	return guard
+}
 
 // Release ends the hold and waits until its node is gone. If ctx ends first,
 // the delete goes on in the background. Releasing again, or after a loss, is harmless.
@@ -76,11 +80,12 @@ func (l *Line) Succeed(ctx context.Context, old *Hold) (*Hold, error) {
 	if old.line.Dir != l.Dir || old.line.Marker != Writer {
 		return nil, zkconn.Named("downgrade", l.Dir, zkconn.Because(zkrecipes.ErrInvalidArgument, "that is not a write hold of this lock"))
 	}
-	room := enterRoom(old.node.Session(), l.Dir)
-	defer room.leave()
+	session := old.node.Session()
+	room, leave := enterRoom(old.node)
+	defer leave()
 	_, sequence, _ := parseName(zpath.Base(old.node.Path()))
-	name := fmt.Sprintf("%s%0*d", contenderName(room.session, l.Marker), sequenceDigits, sequence)
-	node, listing, err := l.join(ctx, room, old.Guard(),
+	name := fmt.Sprintf("%s%0*d", contenderName(session, l.Marker), sequenceDigits, sequence)
+	node, listing, err := l.join(ctx, session, old.Guard(),
 		zkrecipes.CreateOp(zpath.Join(l.Dir, name), l.Data, zkrecipes.WithMode(zkrecipes.Ephemeral)))
 	if err != nil {
 		return nil, err
@@ -88,7 +93,7 @@ func (l *Line) Succeed(ctx context.Context, old *Hold) (*Hold, error) {
 	var held context.Context
 	if err = listing.Err; err == nil {
 		// Waiters of this session must see the new node before the old one is vacated.
-		if room.observe(listing); old.node.Vacated() {
+		if room.observe(session, listing); old.node.Vacated() {
 			err = zkconn.Named("downgrade", l.Dir, zkrecipes.ErrLost)
 		} else {
 			held, err = l.Conn.Hold(ctx, node, zkrecipes.RemoveOnLoss)

@@ -57,9 +57,8 @@ func (l *Line) Take(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*H
 		if err != nil {
 			return nil, zkconn.Named("acquire", l.Dir, err)
 		}
-		t := turn{line: l, room: enterRoom(session, l.Dir), wait: wait, onLoss: onLoss}
+		t := turn{line: l, session: session, wait: wait, onLoss: onLoss}
 		hold, err := t.take(ctx)
-		t.room.leave()
 		switch {
 		case err == nil:
 			return hold, nil
@@ -74,12 +73,17 @@ func (l *Line) Take(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*H
 	}
 }
 
+// pathOf names one of our nodes as the line's connection does.
+func (l *Line) pathOf(node *zkrecipes.OwnedNode) string {
+	return zpath.Join(l.Dir, zpath.Base(node.Path()))
+}
+
 // join creates a contender's node with a listing right behind it.
-func (l *Line) join(ctx context.Context, room *room, ops ...zkrecipes.Op) (*zkrecipes.OwnedNode, zkrecipes.Result, error) {
+func (l *Line) join(ctx context.Context, session *zkrecipes.Session, ops ...zkrecipes.Op) (*zkrecipes.OwnedNode, zkrecipes.Result, error) {
 	commit, err := l.Conn.Write(ctx, zkrecipes.Txn{
 		Ops:        ops,
 		Then:       []zkrecipes.Query{zkrecipes.ChildrenQuery(l.Dir)},
-		Session:    room.session,
+		Session:    session,
 		Repeatable: true,
 	})
 	if err != nil {

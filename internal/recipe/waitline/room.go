@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/client/session"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // entry is a contender in a listing.
@@ -53,7 +53,7 @@ type view struct {
 }
 
 // recent reports whether a hand-over may rely on the view without listing again.
-func (v view) recent() bool { return time.Since(v.seen) < session.EvidenceLife }
+func (v view) recent() bool { return time.Since(v.seen) < zkconn.EvidenceLife }
 
 func (v view) find(node *zkrecipes.OwnedNode, sequence int64) (index int, ok bool) {
 	index, _ = slices.BinarySearchFunc(v.entries, sequence, func(e entry, n int64) int { return cmp.Compare(e.sequence, n) })
@@ -66,45 +66,15 @@ func (v view) find(node *zkrecipes.OwnedNode, sequence int64) (index int, ok boo
 }
 
 // room is where the waiters of one session in one directory share the newest
-// listing, whichever Line value they came through.
+// listing, whichever Line value and whichever wrapper they came through.
 type room struct {
-	roomKey
-	waiters int // guarded by rooms
-	party   party
-
 	mu     sync.Mutex
 	newest view
 }
 
-type roomKey struct {
-	session *zkrecipes.Session
-	dir     string
-}
-
-var rooms = struct {
-	sync.Mutex
-	open map[roomKey]*room
-}{open: map[roomKey]*room{}}
-
-func enterRoom(session *zkrecipes.Session, dir string) *room {
-	key := roomKey{session, dir}
-	rooms.Lock()
-	defer rooms.Unlock()
-	r := rooms.open[key]
-	if r == nil {
-		r = &room{roomKey: key}
-		rooms.open[key] = r
-	}
-	r.waiters++
-	return r
-}
-
-func (r *room) leave() {
-	rooms.Lock()
-	defer rooms.Unlock()
-	if r.waiters--; r.waiters == 0 {
-		delete(rooms.open, r.roomKey)
-	}
+// enterRoom goes by the client's name for the directory, which no wrapper changes.
+func enterRoom(node *zkrecipes.OwnedNode) (r *room, leave func()) {
+	return zkconn.Share[room](node.Session(), zpath.Parent(node.Path()))
 }
 
 func (r *room) view() view {
@@ -114,15 +84,15 @@ func (r *room) view() view {
 }
 
 // observe keeps a listing unless a newer one is known.
-func (r *room) observe(listing zkrecipes.Result) {
+func (r *room) observe(session *zkrecipes.Session, listing zkrecipes.Result) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if listing.Zxid > r.newest.zxid || listing.Zxid == r.newest.zxid && r.newest.partial {
 		r.newest = view{entries: inLine(listing.Children), zxid: listing.Zxid}
-		ours := contenderName(r.session, Plain)
+		ours := contenderName(session, Plain)
 		for i := range r.newest.entries {
 			if e := &r.newest.entries[i]; strings.HasPrefix(e.name, ours) {
-				e.local = r.session.Owned(zpath.Join(r.dir, e.name))
+				e.local = listing.Owned[e.name]
 				r.newest.partial = r.newest.partial || e.local == nil
 			}
 		}

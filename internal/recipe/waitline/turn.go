@@ -8,19 +8,20 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/client/session"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/renumber"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // turn is one node's way from the end of the line to a hold.
 type turn struct {
-	line   *Line
-	room   *room
-	wait   bool
-	onLoss zkrecipes.OnLoss
+	line    *Line
+	session *zkrecipes.Session
+	wait    bool
+	onLoss  zkrecipes.OnLoss
 
 	node     *zkrecipes.OwnedNode
+	room     *room
 	sequence int64
 	watcher  *zkrecipes.Watcher // made when first needed
 	listed   bool               // nothing was waited for since our own last listing
@@ -30,22 +31,24 @@ type turn struct {
 
 func (t *turn) take(ctx context.Context) (hold *Hold, err error) {
 	l := t.line
+	party, leaveParty := zkconn.Share[party](t.session, l.Dir)
+	defer leaveParty()
 	if t.wait {
-		if err := t.room.party.await(ctx); err != nil {
+		if err := party.await(ctx); err != nil {
 			return nil, err
 		}
 	}
-	node, listing, err := l.join(ctx, t.room, zkrecipes.CreateOp(
-		zpath.Join(l.Dir, contenderName(t.room.session, l.Marker)), l.Data,
+	node, listing, err := l.join(ctx, t.session, zkrecipes.CreateOp(
+		zpath.Join(l.Dir, contenderName(t.session, l.Marker)), l.Data,
 		zkrecipes.WithMode(zkrecipes.EphemeralSequential), zkrecipes.WithContainerParent()))
 	if errors.Is(err, zkrecipes.ErrNodeExists) {
 		return nil, t.restartSequence(ctx, 0) // the counter is stuck
 	} else if err != nil {
 		return nil, err
 	}
-	t.room.party.stand()
+	party.stand()
 	defer func() {
-		t.room.party.stepOut(hold != nil)
+		party.stepOut(hold != nil)
 		if t.watcher != nil {
 			t.watcher.Close()
 		}
@@ -56,7 +59,9 @@ func (t *turn) take(ctx context.Context) (hold *Hold, err error) {
 	}()
 
 	var numbered bool
-	t.node = node
+	room, leaveRoom := enterRoom(node)
+	defer leaveRoom()
+	t.node, t.room = node, room
 	if _, t.sequence, numbered = parseName(zpath.Base(node.Path())); !numbered || t.sequence >= renumber.Limit {
 		if err := l.Conn.Release(ctx, node); err != nil {
 			return nil, err
@@ -89,7 +94,7 @@ func (t *turn) advance(ctx context.Context) (*Hold, error) {
 				return t.grant(held, view, place), nil
 			}
 			asked := time.Now()
-			if held, err = t.hold(ctx); err == nil && time.Since(asked) < session.EvidenceLife {
+			if held, err = t.hold(ctx); err == nil && time.Since(asked) < zkconn.EvidenceLife {
 				return t.grant(held, view, place), nil
 			}
 			t.listed = false // the lease took so long that the listing is no evidence any more
@@ -132,7 +137,7 @@ func (t *turn) observe(listing zkrecipes.Result) error {
 	} else if listing.Err != nil {
 		return listing.Err
 	}
-	t.room.observe(listing)
+	t.room.observe(t.session, listing)
 	t.listed = true
 	return nil
 }
@@ -240,7 +245,7 @@ func (t *turn) grant(held context.Context, view view, place int) *Hold {
 
 // announce wakes the next waiter of a semaphore, who is now the first.
 func (h *Hold) announce() {
-	txn := zkrecipes.Txn{Ops: []zkrecipes.Op{h.Guard(), zkrecipes.SetOp(h.node.Path(), h.line.Data, zkrecipes.AnyVersion)}, Repeatable: true}
+	txn := zkrecipes.Txn{Ops: []zkrecipes.Op{h.Guard(), zkrecipes.SetOp(h.line.pathOf(h.node), h.line.Data, zkrecipes.AnyVersion)}, Repeatable: true}
 	for h.held.Err() == nil {
 		_, err := h.line.Conn.Write(h.held, txn)
 		if errors.Is(err, zkrecipes.ErrConnectionLost) {

@@ -26,14 +26,14 @@ var ann = zkrecipes.WithDigest("ann", "secret")
 type scene struct {
 	*testing.T
 	ctx            context.Context
-	owner, partner *zkrecipes.Client // two sessions of ann
-	strangers      []*zkrecipes.Client
+	owner, partner *zktest.Direct // two sessions of ann
+	strangers      []*zktest.Direct
 }
 
 func newScene(t *testing.T, env *zktest.Env) *scene {
 	s := &scene{
 		T: t, ctx: zktest.Context(t), owner: env.DirectClient(ann), partner: env.DirectClient(ann),
-		strangers: []*zkrecipes.Client{env.DirectClient(), env.DirectClient(zkrecipes.WithDigest("ann", "mistyped"))},
+		strangers: []*zktest.Direct{env.DirectClient(), env.DirectClient(zkrecipes.WithDigest("ann", "mistyped"))},
 	}
 	require.NoError(t, env.Raw().AddAuth("digest", []byte("ann:secret"))) // to clean up
 	s.ok(s.owner.Create(s.ctx, root, nil, zkrecipes.WithNodeACL(zkrecipes.DigestACL(zkrecipes.PermAll, "ann", "secret"))))
@@ -85,7 +85,7 @@ func (s *scene) nodes(top string) map[string]zkrecipes.Stat {
 
 // refuses checks that each stranger is denied the recipe's own calls, and every
 // plain request on every node that the recipe has made so far.
-func (s *scene) refuses(calls func(stranger *zkrecipes.Client) []error) {
+func (s *scene) refuses(calls func(stranger *zktest.Direct) []error) {
 	s.Helper()
 	before := s.nodes(root)
 	require.Contains(s, before, dir)

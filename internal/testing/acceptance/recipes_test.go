@@ -26,7 +26,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/twophase"
 )
 
-type client = *zkrecipes.Client
+type client = *zktest.Direct
 
 // Each gets a recipe half way, has the strangers try it, and then finishes.
 var recipes = map[string]func(*scene){
