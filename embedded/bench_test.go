@@ -133,7 +133,8 @@ func pump(p *peer, cycle []wire.Op, depth, count int) {
 		var err error
 		reply, err = wire.ReadFrame(p.in, reply, wire.MaxFrame)
 		in := wire.Decoder(reply)
-		if in.ReplyHeader(&header); err != nil || header.Err != wire.OK {
+		in.ReplyHeader(&header)
+		if err != nil || header.Err != wire.OK {
 			p.t.Errorf("reply %d: %+v, %v", answered, header, err)
 			return
 		}

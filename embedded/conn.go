@@ -26,8 +26,8 @@ const (
 	pauseBacklog = 1 << 20
 	maxBacklog   = 64 << 20
 
-	// patience bounds the wait for a handshake, and for a last reply to be taken.
-	patience = 10 * time.Second
+	// peerTimeout bounds the wait for a handshake, and for a last reply to be taken.
+	peerTimeout = 10 * time.Second
 )
 
 type connState uint8
@@ -64,7 +64,7 @@ func newConn(socket net.Conn, mu *sync.Mutex) *conn {
 	if from, err := netip.ParseAddrPort(socket.RemoteAddr().String()); err == nil {
 		c.caller.Addr = from.Addr().Unmap()
 	}
-	_ = socket.SetReadDeadline(time.Now().Add(patience))
+	_ = socket.SetReadDeadline(time.Now().Add(peerTimeout))
 	return c
 }
 
@@ -96,7 +96,7 @@ func (s *Server) finish(c *conn) {
 	if c.state == open {
 		s.detach(c)
 		c.state = finishing
-		_ = c.socket.SetWriteDeadline(time.Now().Add(patience))
+		_ = c.socket.SetWriteDeadline(time.Now().Add(peerTimeout))
 		c.writable.Signal()
 	}
 }

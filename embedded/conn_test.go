@@ -87,7 +87,7 @@ func TestClientThatNeverShakesHandsIsDropped(t *testing.T) {
 		halting.write([]byte{0, 0, 0, 44, 0})
 		require.Empty(t, silent.readToEnd())
 		require.Empty(t, halting.readToEnd())
-		require.Equal(t, patience, time.Since(began))
+		require.Equal(t, peerTimeout, time.Since(began))
 		require.Equal(t, Stats{Nodes: 4}, srv.Stats())
 	})
 }

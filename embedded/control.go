@@ -69,7 +69,8 @@ func (s *Server) SetVersion(path string, version int32) error {
 func (s *Server) preset(set func(*tree.Tree, string, int32) bool, path string, value int32) error {
 	s.mu.Lock()
 	defer s.unlock()
-	if !set(s.tree, path, value) {
+	found := set(s.tree, path, value)
+	if !found {
 		return fmt.Errorf("embedded: preset %q: %w", path, zk.ErrNoNode)
 	}
 	s.journal.changed()

@@ -75,19 +75,17 @@ func (j *journal) startOver(fresh *tree.Tree) {
 	}
 }
 
-// holdsOutput reports whether memory is ahead of the disk, and if so sees to it
-// that the disk catches up.
-func (j *journal) holdsOutput() bool {
-	if j == nil {
-		return false
-	}
-	if j.unsaved && !j.saving {
+// holdsOutput reports whether memory is ahead of the disk.
+func (j *journal) holdsOutput() bool { return j != nil && (j.unsaved || j.saving) }
+
+// requestSave does nothing during a save, which asks for the next as it ends.
+func (j *journal) requestSave() {
+	if !j.saving {
 		select {
 		case j.wake <- struct{}{}:
 		default:
 		}
 	}
-	return j.unsaved || j.saving
 }
 
 func (s *Server) keepSaving() {

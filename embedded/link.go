@@ -43,7 +43,8 @@ func (l *Link) Addr() string {
 		return socketlessAddr
 	}
 	var err error
-	if l.bound, err = s.listen(l.listenAddr, l.faults.Wrap); err != nil {
+	l.bound, err = s.listen(l.listenAddr, l.faults.Wrap)
+	if err != nil {
 		s.log.Error("cannot open a port for a link", zap.Error(err))
 	}
 	return l.bound

@@ -43,7 +43,8 @@ func newConfig(opts []Option) config {
 func WithListenAddr(addr string) Option {
 	return func(c *config) {
 		// The net package would take an empty address for every interface.
-		if c.listenAddr = strings.TrimSpace(addr); c.listenAddr == "" {
+		c.listenAddr = strings.TrimSpace(addr)
+		if c.listenAddr == "" {
 			c.err = errors.New("the listen address is empty")
 		}
 	}
@@ -69,7 +70,8 @@ func WithTickTime(tick time.Duration) Option {
 // be. Only one server can use it at a time.
 func WithDataDir(dir string) Option {
 	return func(c *config) {
-		if c.dataDir = dir; dir == "" {
+		c.dataDir = dir
+		if dir == "" {
 			c.err = errors.New("the data directory's name is empty")
 		}
 	}

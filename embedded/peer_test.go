@@ -151,7 +151,8 @@ func (p *peer) receive() (wire.ReplyHeader, *wire.Codec) {
 	for {
 		var header wire.ReplyHeader
 		in := wire.Decoder(p.readFrame())
-		if in.ReplyHeader(&header); header.Xid != wire.XidEvent {
+		in.ReplyHeader(&header)
+		if header.Xid != wire.XidEvent {
 			p.zxid = max(p.zxid, header.Zxid)
 			return header, &in
 		}

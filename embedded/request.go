@@ -21,7 +21,8 @@ type request struct {
 
 func (s *Server) serveRequest(c *conn, frame []byte, now int64) {
 	r := request{conn: c, body: wire.Decoder(frame), now: now}
-	if r.body.RequestHeader(&r.RequestHeader); r.body.Err() != nil {
+	r.body.RequestHeader(&r.RequestHeader)
+	if r.body.Err() != nil {
 		s.reject(c, "malformed request")
 		return
 	}
@@ -47,10 +48,12 @@ func (s *Server) serveRequest(c *conn, frame []byte, now int64) {
 
 func (s *Server) serveOp(r *request) {
 	op, result := wire.Op{Code: r.Op}, wire.Result{Code: r.Op}
-	if r.body.Op(&op); errors.Is(r.body.Err(), wire.ErrUnknownOp) {
+	r.body.Op(&op)
+	if errors.Is(r.body.Err(), wire.ErrUnknownOp) {
 		s.refuse(r, wire.ErrUnimplemented)
 		return
-	} else if r.body.Err() != nil {
+	}
+	if r.body.Err() != nil {
 		s.reply(r, wire.ErrMarshalling, nil)
 		return
 	}
@@ -62,7 +65,8 @@ func (s *Server) serveOp(r *request) {
 		s.endSession(c.session, "session closed")
 		defer s.finish(c)
 	case wire.OpAuth, wire.OpSASL:
-		if op.Code == wire.OpSASL || !c.caller.Authenticate(op.Scheme, op.Data) {
+		accepted := op.Code == wire.OpAuth && c.caller.Authenticate(op.Scheme, op.Data)
+		if !accepted {
 			s.refuse(r, wire.ErrAuthFailed)
 			return
 		}
@@ -138,7 +142,8 @@ func (s *Server) serveMultiRead(r *request) {
 
 func (s *Server) serveSetWatches(r *request) {
 	var held wire.SetWatches
-	if r.body.SetWatches(r.Op, &held); r.body.Err() != nil {
+	r.body.SetWatches(r.Op, &held)
+	if r.body.Err() != nil {
 		s.reply(r, wire.ErrMarshalling, nil)
 		return
 	}

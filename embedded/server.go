@@ -45,7 +45,7 @@ type Server struct {
 	unflushed   []*conn // have output that their writers may not send yet
 	sessions    map[int64]*session
 	lastSession int64
-	chores      chores
+	timers      timers
 	journal     *journal // nil in memory
 	ops         []wire.Op
 	results     []wire.Result
@@ -85,7 +85,7 @@ func (s *Server) start() (err error) {
 			return fmt.Errorf("data directory %s: %w", s.dataDir, err)
 		}
 	}
-	s.startChores()
+	s.startTimers()
 	s.resumeService()
 	if !s.socketless {
 		s.addr, err = s.listen(s.listenAddr, unwrapped)
@@ -155,7 +155,7 @@ func (s *Server) resumeService() {
 	for _, sess := range s.sessions {
 		sess.lastHeard = now
 	}
-	s.chores.runBy(now)
+	s.timers.runBy(now)
 }
 
 // unlock first lets out what was queued under the lock, so that a run of
@@ -167,6 +167,7 @@ func (s *Server) unlock() {
 
 func (s *Server) flush() {
 	if s.journal.holdsOutput() {
+		s.journal.requestSave()
 		return
 	}
 	for _, c := range s.unflushed {
@@ -187,7 +188,8 @@ func (s *Server) dial(ctx context.Context, wrap wrapper) (net.Conn, error) {
 		return nil, err
 	}
 	client, server := memconn.Pipe()
-	if !s.admit(server, wrap) {
+	admitted := s.admit(server, wrap)
+	if !admitted {
 		return nil, errNotServing
 	}
 	return client, nil

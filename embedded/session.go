@@ -29,7 +29,8 @@ func firstSessionID(now time.Time) int64 {
 func (s *Server) handshake(c *conn, frame []byte, now time.Time) {
 	var request wire.ConnectRequest
 	in := wire.Decoder(frame)
-	if in.ConnectRequest(&request); in.Err() != nil {
+	in.ConnectRequest(&request)
+	if in.Err() != nil {
 		s.reject(c, "malformed handshake")
 		return
 	}
@@ -88,7 +89,7 @@ func (s *Server) attach(c *conn, sess *session, timeout time.Duration, now time.
 	sess.conn, sess.lastHeard, sess.TimeoutMillis = c, now, int32(timeout.Milliseconds())
 	_ = c.socket.SetReadDeadline(time.Time{})
 	s.journal.sessionChanged(sess.ID)
-	s.chores.runBy(s.expiry(sess))
+	s.timers.runBy(s.expiry(sess))
 }
 
 func (s *Server) expiry(sess *session) time.Time {

@@ -91,7 +91,8 @@ func TestReadFrame(t *testing.T) {
 func requireStable[T any](t *testing.T, input []byte, blank T, code func(*Codec, *T)) {
 	first, second := blank, blank
 	in := Decoder(input)
-	if code(&in, &first); in.Err() != nil {
+	code(&in, &first)
+	if in.Err() != nil {
 		return
 	}
 	var out Codec

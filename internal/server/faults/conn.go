@@ -31,13 +31,13 @@ type conn struct {
 	damaged      bool // lost bytes or a close to a blackhole
 	clientClosed bool
 	serverClosed bool
-	doomed       []doomedRequest
+	trapped      []trappedRequest
 	delayed      []delayedWrite
 	delayedBytes int
 }
 
-// doomedRequest is one whose trap ends the connection.
-type doomedRequest struct {
+// trappedRequest is one whose trap ends the connection.
+type trappedRequest struct {
 	xid  int32
 	trap *trap
 }
@@ -87,11 +87,11 @@ func (c *conn) cut() {
 		delete(c.link.conns, c)
 		close(c.gone)
 	}
-	doomed := c.doomed
-	c.doomed = nil
+	trapped := c.trapped
+	c.trapped = nil
 	c.link.mu.Unlock()
-	for _, request := range doomed {
-		close(request.trap.sprung)
+	for _, request := range trapped {
+		close(request.trap.fired)
 	}
 }
 

@@ -96,18 +96,18 @@ func (l *Link) PauseHandshakes() (resume func()) {
 func everyConn(*conn) bool { return true }
 func noConn(*conn) bool    { return false }
 
-// change applies an update and cuts the connections that it dooms.
-func (l *Link) change(update func(), doomed func(*conn) bool) {
-	var victims []*conn
+// change applies an update and cuts the connections that are chosen.
+func (l *Link) change(update func(), cuts func(*conn) bool) {
+	var selected []*conn
 	l.mu.Lock()
 	update()
 	for c := range l.conns {
-		if doomed(c) {
-			victims = append(victims, c)
+		if cuts(c) {
+			selected = append(selected, c)
 		}
 	}
 	l.mu.Unlock()
-	for _, c := range victims {
+	for _, c := range selected {
 		c.cut()
 	}
 }

@@ -10,9 +10,9 @@ import (
 
 // replyStream is what the server has written short of a whole frame.
 type replyStream struct {
-	partial []byte
-	greeted bool  // the handshake has passed
-	pacer   pacer // deliverDelayed's
+	partial       []byte
+	pastHandshake bool
+	pacer         pacer // deliverDelayed's
 }
 
 type delayedWrite struct {
@@ -80,17 +80,22 @@ func (c *conn) send(out []byte, last bool) error {
 	if last {
 		c.cut()
 	}
-	if err != nil && !c.hidesClientClose() {
-		return err
-	}
-	return nil
+	return c.visibleError(err)
 }
 
-func (c *conn) hidesClientClose() bool {
+// visibleError returns what the server learns of a failed write: nothing, if a
+// blackhole hides the client's close.
+func (c *conn) visibleError(err error) error {
+	if err == nil {
+		return nil
+	}
 	c.link.mu.Lock()
 	defer c.link.mu.Unlock()
 	c.damaged = c.damaged || c.link.dropRequests
-	return c.link.dropRequests && !c.isClosed()
+	if c.link.dropRequests && !c.isClosed() {
+		return nil
+	}
+	return err
 }
 
 // scanReplies returns how many bytes of the stream may go out, and whether a
@@ -100,7 +105,8 @@ func (c *conn) scanReplies(stream []byte) (size int, last bool) {
 		return len(stream), false
 	}
 	for frame := firstFrame(stream); frame != nil; frame = firstFrame(stream[size:]) {
-		if c.loses(frame[prefixSize:]) {
+		lose := c.noteReply(frame[prefixSize:])
+		if lose {
 			return size, true
 		}
 		size += len(frame)
@@ -108,11 +114,11 @@ func (c *conn) scanReplies(stream []byte) (size int, last bool) {
 	return size, false
 }
 
-// loses takes note of a reply and reports whether it is one to lose.
-func (c *conn) loses(body []byte) bool {
+// noteReply counts a reply and reports whether it is one to lose.
+func (c *conn) noteReply(body []byte) (lose bool) {
 	in := wire.Decoder(body)
-	if !c.replies.greeted {
-		c.replies.greeted = true
+	if !c.replies.pastHandshake {
+		c.replies.pastHandshake = true
 		var granted wire.ConnectResponse
 		in.ConnectResponse(&granted)
 		if granted.SessionID != 0 {
@@ -125,7 +131,7 @@ func (c *conn) loses(body []byte) bool {
 	if header.Xid == wire.XidEvent && !c.link.dropReplies {
 		c.link.events++
 	}
-	return slices.ContainsFunc(c.doomed, func(d doomedRequest) bool {
+	return slices.ContainsFunc(c.trapped, func(d trappedRequest) bool {
 		return d.trap.kind == loseReply && d.xid == header.Xid
 	})
 }
@@ -146,7 +152,8 @@ func (c *conn) deliverDelayed(write delayedWrite) {
 		c.sleepUntil(write.due)
 		c.pace(&c.replies.pacer, c.link.currentBandwidth(), len(write.bytes))
 		_, err := c.Conn.Write(write.bytes)
-		if write.last || (err != nil && !c.hidesClientClose()) {
+		err = c.visibleError(err)
+		if write.last || err != nil {
 			c.cut()
 			return
 		}

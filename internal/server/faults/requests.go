@@ -13,17 +13,17 @@ const readChunk = 4096
 
 // requestStream is what the client has sent and the server has not yet read.
 type requestStream struct {
-	storage  []byte
-	pending  []byte // a window on storage
-	admitted int    // how much of pending the server may have
-	greeted  bool   // the handshake has passed
-	pacer    pacer
+	storage       []byte
+	pending       []byte // a window on storage
+	admitted      int    // how much of pending the server may have
+	pastHandshake bool
+	pacer         pacer
 
 	// At most one of these stands before the first frame that is not admitted.
 	trap  *trap
 	pause <-chan struct{}
 
-	wasHeld bool // that frame has sprung its trap already
+	wasHeld bool // that frame has fired its trap already
 }
 
 func (c *conn) Read(p []byte) (int, error) {
@@ -41,7 +41,7 @@ func (c *conn) Read(p []byte) (int, error) {
 			c.await(s.pause)
 			s.pause = nil
 		case s.trap != nil:
-			c.obey(s.trap)
+			c.applyTrap(s.trap)
 			s.trap, s.wasHeld = nil, true
 		default:
 			if err := c.receive(); err != nil {
@@ -52,7 +52,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	return 0, net.ErrClosed
 }
 
-func (c *conn) obey(t *trap) {
+func (c *conn) applyTrap(t *trap) {
 	if t.kind == cutBefore {
 		c.cut()
 	} else {
@@ -80,7 +80,11 @@ func (c *conn) admitRequests() {
 			return
 		}
 		frame := firstFrame(rest)
-		if frame == nil || !c.admit(frame[prefixSize:]) {
+		if frame == nil {
+			return
+		}
+		admitted := c.admit(frame[prefixSize:])
+		if !admitted {
 			return
 		}
 		s.admitted += len(frame)
@@ -90,12 +94,12 @@ func (c *conn) admitRequests() {
 // admit reports whether a request may pass now. The caller holds link.mu.
 func (c *conn) admit(body []byte) bool {
 	s, l := &c.requests, c.link
-	if !s.greeted {
-		s.greeted = len(l.pauses) == 0
-		if !s.greeted {
+	if !s.pastHandshake {
+		s.pastHandshake = len(l.pauses) == 0
+		if !s.pastHandshake {
 			s.pause = l.pauses[0]
 		}
-		return s.greeted
+		return s.pastHandshake
 	}
 	var header wire.RequestHeader
 	in := wire.Decoder(body)
@@ -106,9 +110,9 @@ func (c *conn) admit(body []byte) bool {
 		return false // a trap taken now would be spent on a dead connection
 	} else if t := l.takeTrap(body); t != nil {
 		if t.kind == hold {
-			close(t.sprung)
+			close(t.fired)
 		} else {
-			c.doomed = append(c.doomed, doomedRequest{header.Xid, t})
+			c.trapped = append(c.trapped, trappedRequest{header.Xid, t})
 		}
 		if t.kind != loseReply {
 			s.trap = t

@@ -141,10 +141,12 @@ func load(tx *bolt.Tx, state *State) error {
 		return fmt.Errorf("it has format %q, and this release reads format %q", found, format)
 	}
 	var err error
-	if state.Nodes, err = loadAll(tx.Bucket(nodesBucket), nodeLayout); err != nil {
+	state.Nodes, err = loadAll(tx.Bucket(nodesBucket), nodeLayout)
+	if err != nil {
 		return err
 	}
-	if state.Sessions, err = loadAll(tx.Bucket(sessionsBucket), sessionLayout); err != nil {
+	state.Sessions, err = loadAll(tx.Bucket(sessionsBucket), sessionLayout)
+	if err != nil {
 		return err
 	}
 	return decode(meta.Get(countersKey), countersLayout, state)

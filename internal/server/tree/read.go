@@ -59,7 +59,8 @@ func (t *Tree) exists(path string, result *wire.Result) wire.ErrCode {
 		return wire.ErrBadArguments
 	}
 	var found bool
-	if result.Stat, found = t.Stat(path); !found {
+	result.Stat, found = t.Stat(path)
+	if !found {
 		return wire.ErrNoNode
 	}
 	return wire.OK

@@ -59,7 +59,7 @@ type Tree struct {
 
 	nodes      map[string]*node
 	ephemerals map[int64]nodeSet
-	reapable   nodeSet // containers and nodes with a TTL
+	sweepable  nodeSet // containers and nodes with a TTL
 	unsaved    nodeSet // nil unless the tree is being saved
 	zxid       int64
 	lastID     int64
@@ -83,7 +83,7 @@ func New() *Tree {
 }
 
 func empty() *Tree {
-	return &Tree{nodes: map[string]*node{}, ephemerals: map[int64]nodeSet{}, reapable: nodeSet{}}
+	return &Tree{nodes: map[string]*node{}, ephemerals: map[int64]nodeSet{}, sweepable: nodeSet{}}
 }
 
 // Zxid returns the id of the last transaction.
@@ -147,7 +147,7 @@ func (t *Tree) link(n *node) {
 		n.parent.children = append(n.parent.children, n)
 	}
 	if n.Container || n.TTLMillis > 0 {
-		t.reapable[n] = struct{}{}
+		t.sweepable[n] = struct{}{}
 	}
 	if n.Owner != 0 {
 		if t.ephemerals[n.Owner] == nil {
@@ -159,7 +159,7 @@ func (t *Tree) link(n *node) {
 
 func (t *Tree) unlink(n *node) {
 	delete(t.nodes, n.Path)
-	delete(t.reapable, n)
+	delete(t.sweepable, n)
 	delete(t.ephemerals[n.Owner], n)
 
 	siblings := n.parent.children

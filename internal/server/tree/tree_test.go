@@ -96,13 +96,13 @@ func TestACLGivesEachCallerItsOwnRights(t *testing.T) {
 
 // contents is all that a tree holds, its indexes included.
 type contents struct {
-	nodes                map[string]Node
-	children             map[string][]string
-	ephemerals, reapable int
+	nodes                 map[string]Node
+	children              map[string][]string
+	ephemerals, sweepable int
 }
 
 func contentsOf(t *Tree) contents {
-	c := contents{map[string]Node{}, map[string][]string{}, t.Ephemerals(), len(t.reapable)}
+	c := contents{map[string]Node{}, map[string][]string{}, t.Ephemerals(), len(t.sweepable)}
 	for path, n := range t.nodes {
 		c.nodes[path], c.children[path] = n.Node, slices.Sorted(slices.Values(t.childNames(n)))
 	}

@@ -110,7 +110,7 @@ func (t *Tree) EndSession(session int64) []Change {
 // nodes that have outlived their TTL. That may leave more for the next sweep.
 func (t *Tree) Sweep(now int64) []Change {
 	due := nodeSet{}
-	for n := range t.reapable {
+	for n := range t.sweepable {
 		emptied := n.Container && n.Creations != 0
 		outlived := n.TTLMillis > 0 && now-n.Mtime > n.TTLMillis
 		if len(n.children) == 0 && (emptied || outlived) {
