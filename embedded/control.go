@@ -81,7 +81,7 @@ func (s *Server) preset(set func(*tree.Tree, string, int32) bool, path string, v
 type Stats struct {
 	Sessions    int
 	Connections int
-	Watches     int // a persistent watch counts twice, as in ZooKeeper 3.8
+	Watches     int // as in ZooKeeper, a persistent watch counts twice unless it is recursive
 	Ephemerals  int
 	Nodes       int // a new server has four
 	EventsSent  int // since Start

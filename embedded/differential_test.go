@@ -33,8 +33,24 @@ func realServer(t testing.TB) string {
 	return strings.TrimSpace(addr)
 }
 
+// skipIfOlder skips a release before the one that the embedded server follows.
+func skipIfOlder(t *testing.T, addr string) {
+	answer, err := realzk.FourLetterWord(t.Context(), addr, "srvr")
+	require.NoError(t, err)
+	numbers := func(version string) []int {
+		n := make([]int, 3)
+		_, err := fmt.Sscanf(version, "%d.%d.%d", &n[0], &n[1], &n[2])
+		require.NoError(t, err, version)
+		return n
+	}
+	if theirs := numbers(strings.TrimPrefix(answer, "Zookeeper version: ")); slices.Compare(theirs, numbers(version)) < 0 {
+		t.Skipf("the server is release %v, and the embedded one follows %v", theirs, numbers(version))
+	}
+}
+
 func TestRandomRequestsGetWhatRealZooKeeperGives(t *testing.T) {
 	addr := realServer(t)
+	skipIfOlder(t, addr)
 	cleaner, err := realzk.DialStock(t.Context(), addr)
 	require.NoError(t, err)
 	defer cleaner.Close()
@@ -76,12 +92,13 @@ type observed struct {
 	Identities  []wire.Identity
 	BeforeReply []wire.Event
 	Events      [clientCount][]wire.Event
+	EventZxids  [clientCount][]int64
 }
 
 type step func(s *side, client int, seen *observed)
 
 func newSide(t *testing.T, addr, root string) *side {
-	s := &side{t: t, addr: addr, ids: []int64{0}}
+	s := &side{t: t, addr: addr, ids: []int64{0, -1}}
 	for i := range s.clients {
 		s.clients[i] = dialTCP(t, addr).open(testTimeout)
 	}
@@ -154,11 +171,22 @@ func (s *side) run(client int, act step) (seen observed) {
 	seen.BeforeReply, s.clients[client].events = s.clients[client].events, nil
 	for i, p := range s.clients {
 		seen.Events[i] = p.takeEvents()
+		for _, zxid := range p.eventZxids {
+			seen.EventZxids[i] = append(seen.EventZxids[i], s.rank(zxid))
+		}
+		p.eventZxids = nil
 	}
 	for i := range seen.Results {
 		s.normalize(&seen.Results[i])
 	}
 	return seen
+}
+
+func (s *side) rank(id int64) int64 {
+	if !slices.Contains(s.ids, id) {
+		s.ids = append(s.ids, id)
+	}
+	return int64(slices.Index(s.ids, id))
 }
 
 // normalize removes what may differ: times, the values of ids (but not which of
@@ -167,10 +195,7 @@ func (s *side) normalize(result *wire.Result) {
 	stat := &result.Stat
 	stat.Ctime, stat.Mtime = min(stat.Ctime, 1), min(stat.Mtime, 1)
 	for _, id := range []*int64{&stat.Czxid, &stat.Mzxid, &stat.Pzxid, &stat.EphemeralOwner} {
-		if !slices.Contains(s.ids, *id) {
-			s.ids = append(s.ids, *id)
-		}
-		*id = int64(slices.Index(s.ids, *id))
+		*id = s.rank(*id)
 	}
 	slices.Sort(result.Children)
 	slices.SortFunc(result.ACL, func(a, b zk.ACL) int {

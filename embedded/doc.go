@@ -8,7 +8,7 @@
 //
 // # Guarantees
 //
-// Requests get the results, errors and events that a standalone ZooKeeper 3.8
+// Requests get the results, errors and events that a standalone ZooKeeper 3.9
 // gives, in the same order. Once a session has been resumed on a new connection,
 // nothing from its old one is applied. With [WithDataDir], no reply or event
 // leaves before every write that it could reveal is on disk.

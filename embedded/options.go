@@ -87,5 +87,5 @@ func WithLogger(log *zap.Logger) Option {
 }
 
 // WithWrappingSequence makes sequence numbers go negative after 2147483647, as
-// on old servers. By default they stick there, as on ZooKeeper 3.8.
+// on old servers. By default they stick there, as on ZooKeeper 3.9.
 func WithWrappingSequence() Option { return func(c *config) { c.wrapSequence = true } }

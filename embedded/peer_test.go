@@ -43,13 +43,14 @@ func inBubble(t *testing.T, test func(*testing.T, *Server), opts ...Option) {
 
 // peer is a client that does nothing of its own accord, not even ping.
 type peer struct {
-	t       testing.TB
-	conn    net.Conn
-	in      *bufio.Reader
-	session wire.ConnectResponse
-	xid     int32
-	zxid    int64 // of the last reply
-	events  []wire.Event
+	t          testing.TB
+	conn       net.Conn
+	in         *bufio.Reader
+	session    wire.ConnectResponse
+	xid        int32
+	zxid       int64 // of the last reply
+	events     []wire.Event
+	eventZxids []int64 // of all events so far
 }
 
 func newPeer(t testing.TB, conn net.Conn) *peer {
@@ -158,7 +159,7 @@ func (p *peer) receive() (wire.ReplyHeader, *wire.Codec) {
 		}
 		var event wire.Event
 		in.Event(&event)
-		p.events = append(p.events, event)
+		p.events, p.eventZxids = append(p.events, event), append(p.eventZxids, header.Zxid)
 	}
 }
 

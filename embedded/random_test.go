@@ -68,12 +68,12 @@ func (d *dice) acl() (acl []zk.ACL) {
 		entry := pick(d,
 			zk.ACL{Scheme: "world", ID: "anyone"}, zk.ACL{Scheme: "auth"},
 			zk.DigestACL(0, "ann", "1")[0], zk.DigestACL(0, "bob", "2")[0],
-			zk.ACL{Scheme: "ip", ID: pick(d, "127.0.0.1", "127.0.0.0/8", "192.0.2.0/24")})
+			zk.ACL{Scheme: "ip", ID: pick(d, "127.0.0.1", "127.0.0.0/8", "192.0.2.0/24", "::1", "2001:db8::/32", "::/0")})
 		if d.oneIn(8) {
 			entry = pick(d,
 				zk.ACL{Scheme: "world", ID: "else"}, zk.ACL{Scheme: "host", ID: "example"},
 				zk.ACL{Scheme: "digest", ID: pick(d, "ann", "ann:", ":x", "a:b:c")},
-				zk.ACL{Scheme: "ip", ID: pick(d, "::1", "1.2.3", "127.0.0.1/33")})
+				zk.ACL{Scheme: "ip", ID: pick(d, "::1/129", "1::2::3", "1.2.3", "127.0.0.1/33")})
 		}
 		entry.Perms = pick(d, zk.PermAll, d.Int32N(zk.PermAll+1))
 		acl = append(acl, entry)
@@ -141,7 +141,7 @@ func (d *dice) op() wire.Op {
 	case roll < 59:
 		return wire.Op{Code: wire.OpAddWatch, Path: d.plainPath(), WatchKind: d.Int32N(2)}
 	case roll < 66:
-		return wire.Op{Code: pick(d, wire.OpCheckWatches, wire.OpRemoveWatches), Path: d.plainPath(), WatchKind: 1 + d.Int32N(3)}
+		return wire.Op{Code: pick(d, wire.OpCheckWatches, wire.OpRemoveWatches), Path: d.plainPath(), WatchKind: 1 + d.Int32N(5)}
 	case roll < 76:
 		return wire.Op{Code: pick(d, wire.OpGetACL, wire.OpGetACL, wire.OpSync, wire.OpGetEphemerals, wire.OpGetAllChildrenNumber), Path: d.readPath()}
 	}

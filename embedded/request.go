@@ -8,7 +8,6 @@ import (
 
 	"github.com/zkrecipes/zkrecipes/internal/server/tree"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
-	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // request is one request while it is being served.
@@ -148,9 +147,8 @@ func (s *Server) serveSetWatches(r *request) {
 		return
 	}
 	c := r.conn
-	s.watches.Resume(c, s.tree, &held, func(event zkconn.EventType, path string) { s.sendEvent(c, event, path) })
-	if c.state != open { // dropped midway for its backlog
-		s.watches.Forget(c)
+	for _, change := range s.watches.Resume(c, s.tree, &held) {
+		s.sendEvent(c, &change)
 	}
 	s.reply(r, wire.OK, &wire.Result{Code: r.Op})
 }
@@ -165,17 +163,22 @@ func (s *Server) publish(changes []tree.Change) {
 		change := &changes[i]
 		s.changeCount++
 		s.watches.Trigger(change, func(c *conn) {
-			if c.lastChange != s.changeCount && c.caller.May(zk.PermRead, change.ACL) {
+			if c.lastChange != s.changeCount {
 				c.lastChange = s.changeCount // one event, however many watches fired
-				s.sendEvent(c, change.Type, change.Path)
+				s.sendEvent(c, change)
 			}
 		})
 	}
 }
 
-func (s *Server) sendEvent(c *conn, event zkconn.EventType, path string) {
-	out, start := beginFrame(c, wire.ReplyHeader{Xid: wire.XidEvent, Zxid: -1})
-	out.Event(&wire.Event{Type: event, State: wire.StateConnected, Path: path})
+// sendEvent drops the event if the client may not read the node. A one-shot
+// watch is used up all the same.
+func (s *Server) sendEvent(c *conn, change *tree.Change) {
+	if !c.caller.May(zk.PermRead, change.ACL) {
+		return
+	}
+	out, start := beginFrame(c, wire.ReplyHeader{Xid: wire.XidEvent, Zxid: change.Zxid})
+	out.Event(&wire.Event{Type: change.Type, State: wire.StateConnected, Path: change.Path})
 	s.traffic.events++
 	s.send(c, &out, start)
 }

@@ -105,7 +105,7 @@ func TestPresetCountersRunOut(t *testing.T) {
 	require.ErrorIs(t, srv.SetVersion("/missing", 1), zk.ErrNoNode)
 }
 
-func TestOneShotWatchEndsAPersistentOne(t *testing.T) {
+func TestOneShotWatchLeavesAPersistentOneInPlace(t *testing.T) {
 	p := connect(t, start(t))
 	p.must(create("/a", zkconn.Persistent))
 	p.must(watchAll("/a"))
@@ -116,7 +116,30 @@ func TestOneShotWatchEndsAPersistentOne(t *testing.T) {
 	p.must(watching(get("/a")))
 	p.must(set("/a", nil))
 	p.must(set("/a", nil))
-	require.Len(t, p.takeEvents(), 3)
+	require.Len(t, p.takeEvents(), 4)
+}
+
+func TestUnreadableNodeShowsNeitherItsStatNorItsEvents(t *testing.T) {
+	srv := start(t)
+	owner, other := connect(t, srv), connect(t, srv)
+	owner.must(login("ann:1"))
+	owner.must(create("/a", zkconn.Persistent))
+	other.must(watching(exists("/a")))
+	owner.must(wire.Op{Code: wire.OpSetACL, Path: "/a", ACL: zk.AuthACL(zk.PermAll), Version: wire.AnyVersion})
+	require.Equal(t, wire.ErrNoAuth, other.do(watching(exists("/a"))).Err)
+
+	owner.must(set("/a", nil))
+	require.Empty(t, other.takeEvents())
+	require.Zero(t, srv.Stats().Watches)
+	other.call(wire.OpSetWatches, func(c *wire.Codec) { c.SetWatches(wire.OpSetWatches, &wire.SetWatches{Data: []string{"/a"}}) })
+	require.Empty(t, other.takeEvents())
+}
+
+func TestEventCarriesTheZxidOfItsWrite(t *testing.T) {
+	p := connect(t, start(t))
+	p.must(watchAll("/"))
+	written := p.must(set("/", nil))
+	require.Equal(t, []int64{written.Stat.Mzxid}, p.eventZxids)
 }
 
 func TestFourLetterWords(t *testing.T) {
@@ -129,7 +152,7 @@ func TestFourLetterWords(t *testing.T) {
 	}
 	require.Equal(t, "imok", ask("ruok\r\n"))
 	require.Equal(t, "rw", ask("isro"))
-	require.Contains(t, ask("envi"), "\nzookeeper.version=3.8.0-")
+	require.Contains(t, ask("envi"), "\nzookeeper.version=3.9.6-")
 	require.Contains(t, ask("mntr"), "\nzk_ephemerals_count\t1\n")
 	require.Empty(t, ask("kill"))
 

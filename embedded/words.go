@@ -8,7 +8,7 @@ import (
 
 // version names the ZooKeeper release that the server imitates. Clients parse
 // it, so it has the shape of a real one, with the date of that release.
-const version = "3.8.0-embedded, built on 02/25/2022 08:49 UTC"
+const version = "3.9.6-embedded, built on 09/03/2026 19:29 UTC"
 
 // answerWord serves a four-letter word, which stands where a client's first
 // length prefix would.

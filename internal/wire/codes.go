@@ -101,9 +101,11 @@ func (c ErrCode) Transient() bool {
 
 // Values of [Op.WatchKind] for OpCheckWatches and OpRemoveWatches.
 const (
-	WatchChildren = 1
-	WatchData     = 2
-	WatchAny      = 3
+	WatchChildren       = 1
+	WatchData           = 2
+	WatchAny            = 3
+	WatchOnlyPersistent = 4 // since ZooKeeper 3.9
+	WatchOnlyRecursive  = 5 // since ZooKeeper 3.9
 )
 
 // Values of [Op.WatchKind] for OpAddWatch.

@@ -85,15 +85,13 @@ func (c *Caller) matches(entry *zk.ACL) bool {
 	return entry.Scheme == schemeWorld
 }
 
-// parseNetwork returns an invalid prefix for all but IPv4 addresses and ranges.
+// parseNetwork returns an invalid prefix for all but addresses and ranges.
 func parseNetwork(id string) netip.Prefix {
-	if !strings.Contains(id, "/") {
-		id += "/32"
+	if addr, err := netip.ParseAddr(id); err == nil && addr.Zone() == "" {
+		return netip.PrefixFrom(addr, addr.BitLen())
 	}
-	if network, err := netip.ParsePrefix(id); err == nil && network.Addr().Is4() {
-		return network
-	}
-	return netip.Prefix{}
+	network, _ := netip.ParsePrefix(id)
+	return network
 }
 
 // visibleACL hides password hashes from all but a node's administrators.

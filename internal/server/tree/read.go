@@ -29,7 +29,9 @@ func (t *Tree) Read(who *Caller, op *wire.Op, result *wire.Result) wire.ErrCode 
 		result.Children = t.ownedBy(who.Session, op.Path)
 		return wire.OK
 	case wire.OpExists:
-		return t.exists(op.Path, result)
+		if strings.IndexByte(op.Path, 0) >= 0 {
+			return wire.ErrBadArguments
+		}
 	case wire.OpGetACL:
 		perms |= zk.PermAdmin
 	}
@@ -40,6 +42,7 @@ func (t *Tree) Read(who *Caller, op *wire.Op, result *wire.Result) wire.ErrCode 
 	}
 	result.Stat = n.stat()
 	switch op.Code {
+	case wire.OpExists:
 	case wire.OpGetData:
 		result.Data = n.Data
 	case wire.OpGetChildren, wire.OpGetChildren2:
@@ -50,18 +53,6 @@ func (t *Tree) Read(who *Caller, op *wire.Op, result *wire.Result) wire.ErrCode 
 		result.Count = countDescendants(n)
 	default:
 		return wire.ErrUnimplemented
-	}
-	return wire.OK
-}
-
-func (t *Tree) exists(path string, result *wire.Result) wire.ErrCode {
-	if strings.IndexByte(path, 0) >= 0 {
-		return wire.ErrBadArguments
-	}
-	var found bool
-	result.Stat, found = t.Stat(path)
-	if !found {
-		return wire.ErrNoNode
 	}
 	return wire.OK
 }

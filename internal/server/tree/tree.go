@@ -1,5 +1,5 @@
 // Package tree is the znode state machine of the embedded server. It behaves as
-// ZooKeeper 3.8 does, down to the order in which a request's faults are found.
+// ZooKeeper 3.9 does, down to the order in which a request's faults are found.
 // It has no I/O, clock or goroutines, and its caller does the locking.
 package tree
 

@@ -91,7 +91,7 @@ func TestACLGivesEachCallerItsOwnRights(t *testing.T) {
 	require.Equal(t, "ann:x", read(tree, neighbour, wire.OpGetACL, "/a").ACL[0].ID)
 	require.Equal(t, wire.ErrNoAuth, write(tree, neighbour, create("/a/b", zkconn.Persistent)).Err)
 	require.Equal(t, wire.ErrNoAuth, read(tree, impostor, wire.OpGetData, "/a").Err)
-	require.Equal(t, wire.OK, read(tree, impostor, wire.OpExists, "/a").Err)
+	require.Equal(t, wire.ErrNoAuth, read(tree, impostor, wire.OpExists, "/a").Err)
 }
 
 // contents is all that a tree holds, its indexes included.

@@ -16,6 +16,7 @@ import (
 type Change struct {
 	Type zkconn.EventType
 	Path string
+	Zxid int64
 	ACL  []zk.ACL // only those who may read the node are told
 }
 
@@ -79,6 +80,8 @@ func createCodeInMulti(op *wire.Op) wire.OpCode {
 		return wire.OpCreateContainer
 	case op.Mode.HasTTL() && op.Code == wire.OpCreateTTL:
 		return wire.OpCreateTTL
+	case op.Code == wire.OpCreate2:
+		return wire.OpCreate2
 	}
 	return wire.OpCreate
 }
@@ -166,7 +169,7 @@ func (t *Tree) willEdit(n *node) {
 }
 
 func (t *Tree) announce(event zkconn.EventType, n *node) {
-	t.txn.changes = append(t.txn.changes, Change{event, n.Path, n.ACL})
+	t.txn.changes = append(t.txn.changes, Change{event, n.Path, t.zxid, n.ACL})
 }
 
 func (t *Tree) insert(n *node) {

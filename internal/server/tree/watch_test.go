@@ -45,13 +45,15 @@ func TestResumeReportsWhatWasMissed(t *testing.T) {
 	write(tree, anyone, create("/new", zkconn.Persistent))
 
 	var ws Watches[string]
-	var missed []Change
-	ws.Resume("w", tree, &wire.SetWatches{
+	missed := ws.Resume("w", tree, &wire.SetWatches{
 		RelativeZxid: lastSeen,
 		Data:         []string{"/old", "/new", "/gone"},
 		Exist:        []string{"/old", "/gone"},
 		Child:        []string{"/old", "/", "/gone"},
-	}, func(event zkconn.EventType, path string) { missed = append(missed, Change{Type: event, Path: path}) })
+	})
+	for i, change := range missed {
+		missed[i] = Change{Type: change.Type, Path: change.Path}
+	}
 
 	require.Equal(t, []Change{
 		{Type: zkconn.NodeDataChanged, Path: "/new"}, {Type: zkconn.NodeDeleted, Path: "/gone"},
