@@ -126,6 +126,8 @@ func startLockedDown(t *testing.T, ca *testcert.Identity, jvmFlags ...string) (s
 		"ssl.keyStore.location="+file("key.pem", slices.Concat(own.KeyPEM, own.CertPEM)),
 		"ssl.trustStore.location="+file("ca.pem", ca.CertPEM),
 		"authProvider.sasl=org.apache.zookeeper.server.auth.SASLAuthenticationProvider")
+	// Current releases offer no DIGEST-MD5 in FIPS mode, which is their default.
+	config = config.With(realzk.Property("zookeeper.fips-mode=false"))
 	config.JVMFlags = slices.Concat(config.JVMFlags, jvmFlags, []string{"-Djava.security.auth.login.config=" + file("jaas.conf", []byte(
 		`Server { org.apache.zookeeper.server.auth.DigestLoginModule required user_ann="secret" user_bob="pässword" user_eve="пароль"; };`))})
 	server, err = realzk.Start(zktest.Context(t), config)
