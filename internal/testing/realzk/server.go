@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -154,4 +155,18 @@ func FourLetterWord(ctx context.Context, addr, word string) (string, error) {
 	}
 	answer, err := io.ReadAll(conn)
 	return string(answer), err
+}
+
+// Figure returns a whole number from a server's answer to mntr, such as zk_watch_count.
+func Figure(ctx context.Context, addr, name string) (int, error) {
+	figures, err := FourLetterWord(ctx, addr, "mntr")
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(figures) {
+		if value, found := strings.CutPrefix(line, name+"\t"); found {
+			return strconv.Atoi(strings.TrimSpace(value))
+		}
+	}
+	return 0, fmt.Errorf("%s does not report %s", addr, name)
 }

@@ -24,7 +24,7 @@ const (
 )
 
 var (
-	newestOfLine = map[string]string{"3.6": "3.6.4", "3.7": "3.7.2", "3.8": "3.8.7", "3.9": DefaultVersion}
+	newestOfLine = map[string]string{"3.6": "3.6.4", "3.7": "3.7.2", "3.8": "3.8.6", "3.9": DefaultVersion}
 	exactVersion = regexp.MustCompile(`^\d+\.\d+\.\d+$`)
 )
 

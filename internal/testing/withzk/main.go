@@ -30,22 +30,20 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	err := run(flag.Args())
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
-		os.Exit(exit.ExitCode())
-	}
+	code, err := run(flag.Args())
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "withzk:", err)
 		os.Exit(1)
 	}
+	os.Exit(code)
 }
 
-func run(command []string) error {
+func run(command []string) (exitCode int, err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	server, err := realzk.Start(ctx, realzk.ForTests())
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer server.Close()
 
@@ -54,5 +52,9 @@ func run(command []string) error {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay = 5 * time.Second
-	return cmd.Run()
+	err = cmd.Run()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+		return exit.ExitCode(), nil
+	}
+	return 0, err
 }
