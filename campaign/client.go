@@ -64,7 +64,8 @@ func (c *client) start(program, dir string, args, servers []string) (err error) 
 	cmd := exec.Command(program, args...)
 	// On one thread, whatever holds up the lease's timer holds up the heartbeat too.
 	cmd.Env, cmd.Stderr = append(os.Environ(), "GOMAXPROCS=1", "GORACE=halt_on_error=1"), log
-	if c.stdin, err = cmd.StdinPipe(); err != nil {
+	c.stdin, err = cmd.StdinPipe()
+	if err != nil {
 		return err
 	}
 	stdout, err := cmd.StdoutPipe()

@@ -76,8 +76,11 @@ func (b *blow) outage(ctx context.Context) {
 	}
 }
 
+// servers counts any observer, which the faults treat as a follower.
+func (b *blow) servers() int { return len(b.ensemble.Servers) }
+
 func (b *blow) otherThan(server int) int {
-	return (server + 1 + b.dice.IntN(realzk.EnsembleSize-1)) % realzk.EnsembleSize
+	return (server + 1 + b.dice.IntN(b.servers()-1)) % b.servers()
 }
 
 func (b *blow) anyClient() *client { return b.clients[b.dice.IntN(len(b.clients))] }
@@ -99,7 +102,7 @@ func (b *blow) killLeader(ctx context.Context) error { return b.kill(ctx, b.lead
 func (b *blow) killFollower(ctx context.Context) error { return b.kill(ctx, b.otherThan(b.leader)) }
 
 func (b *blow) killAll(ctx context.Context) error {
-	return b.kill(ctx, b.dice.Perm(realzk.EnsembleSize)...)
+	return b.kill(ctx, b.dice.Perm(b.servers())...)
 }
 
 func (b *blow) kill(ctx context.Context, servers ...int) error {
@@ -111,7 +114,7 @@ func (b *blow) kill(ctx context.Context, servers ...int) error {
 }
 
 func (b *blow) restartInTurn(ctx context.Context) error {
-	for _, i := range b.dice.Perm(realzk.EnsembleSize) {
+	for _, i := range b.dice.Perm(b.servers()) {
 		if err := b.ensemble.Servers[i].Restart(ctx); err != nil {
 			return err
 		}
@@ -123,7 +126,7 @@ func (b *blow) restartInTurn(ctx context.Context) error {
 // once and it does not, so that a leader has a successor while it still serves.
 func (b *blow) isolate(server int) {
 	noticed := b.dice.IntN(2) == 0
-	for other := range realzk.EnsembleSize {
+	for other := range b.servers() {
 		b.ensemble.Network.Block(server, other)
 		b.ensemble.Network.Block(other, server)
 		if noticed {
@@ -185,9 +188,9 @@ func (b *blow) cutAfterIdle(ctx context.Context) error {
 }
 
 func (b *blow) blockOneWay(ctx context.Context) error {
-	server, outbound := b.dice.IntN(realzk.EnsembleSize), b.dice.IntN(2) == 0
+	server, outbound := b.dice.IntN(b.servers()), b.dice.IntN(2) == 0
 	b.strandMost(server)
-	for other := range realzk.EnsembleSize {
+	for other := range b.servers() {
 		if outbound {
 			b.ensemble.Network.Block(server, other)
 		} else {
@@ -237,7 +240,12 @@ func (b *blow) loseRepliesMeanwhile(ctx context.Context) error {
 func (b *blow) lagFollower(ctx context.Context) error {
 	follower := b.otherThan(b.leader)
 	for range 4 {
-		b.ensemble.Network.Block(b.leader, follower)
+		for source := range b.servers() {
+			// An observer may get its data from any voter.
+			if source == b.leader || follower >= realzk.EnsembleSize {
+				b.ensemble.Network.Block(source, follower)
+			}
+		}
 		b.wait(ctx, 0, timeout/8)
 		b.scatter()
 		b.wait(ctx, 0, timeout/8)

@@ -19,6 +19,7 @@ import (
 // For the others it is none.
 var lasting = map[string]int{
 	"id-blocks": 1, "id-versioned": 1, "id-sequential": 1,
+	"mixed-lock": 1, "mixed-rwlock": 1,
 	"twophase": 4 + history.Processes,
 	"group":    1, "discovery": 2,
 	"queue":  8,
@@ -51,14 +52,13 @@ func leftoverWatches(ctx context.Context, servers []string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	for i, server := range servers {
-		figures, err := realzk.FourLetterWord(ctx, server, "mntr")
+		count, err := realzk.Figure(ctx, server, "zk_watch_count")
 		if err != nil {
 			return err
 		}
-		if _, rest, _ := strings.Cut(figures, "zk_watch_count\t"); !strings.HasPrefix(rest, "0\n") {
-			count, _, _ := strings.Cut(rest, "\n")
+		if count > 0 {
 			paths, _ := realzk.FourLetterWord(ctx, server, "wchp")
-			return fmt.Errorf("%q watches on server %d:\n%s", count, i, paths)
+			return fmt.Errorf("%d watches on server %d:\n%s", count, i, paths)
 		}
 	}
 	return nil

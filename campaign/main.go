@@ -32,18 +32,23 @@ type options struct {
 	duration  time.Duration
 	minFaults int
 	faults    []fault
+	settings  []setting
 	sabotage  *sabotage
 	keep      bool
 }
 
 func main() {
 	var o options
-	flag.Uint64Var(&o.seed, "seed", uint64(rand.Uint32()), "seed of the faults and workloads")
+	flag.Uint64Var(&o.seed, "seed", uint64(rand.Uint32()), "seed of the server settings, faults and workloads")
 	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "how long to start new faults, once each has struck")
 	flag.IntVar(&o.minFaults, "min-faults", 0, "go on past the duration until this many faults have struck")
 	flag.BoolVar(&o.keep, "keep", false, "keep the history and logs of a run that passes")
 	flag.Func("faults", "`names` of the faults to use, separated by commas (default all): "+names(allFaults), func(list string) (err error) {
 		o.faults, err = choose(allFaults, strings.Split(list, ",")...)
+		return err
+	})
+	flag.Func("settings", "`names` of the servers' settings, separated by commas (default drawn from the seed): "+names(allSettings), func(list string) (err error) {
+		o.settings, err = choose(allSettings, strings.Split(list, ",")...)
 		return err
 	})
 	flag.Func("sabotage", "`name` of a defect to plant; the run passes if it is caught: "+names(sabotages), func(name string) error {
@@ -78,18 +83,22 @@ func run(ctx context.Context, o options) (err error) {
 	case o.faults == nil:
 		o.faults = allFaults
 	}
+	if o.settings == nil {
+		o.settings = drawSettings(o.seed)
+	}
 	dir, err := os.MkdirTemp("", "campaign-")
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Seed %d, for %v.\n", o.seed, o.duration)
+	fmt.Printf("Seed %d, for %v, on ZooKeeper %s with settings %s.\n", o.seed, o.duration, realzk.Version(), describeSettings(o.settings))
 	s := &stage{options: o, dir: dir}
 	err = s.play(ctx)
 	var evidence []check.Violation
 	if o.sabotage != nil && len(s.struck) > 0 {
 		// A write that is missing from the history would look like another's repeat.
 		stopErr := s.tellAll(ctx, history.Stop)
-		if err = errors.Join(err, stopErr); stopErr == nil {
+		err = errors.Join(err, stopErr)
+		if stopErr == nil {
 			evidence = s.evidence()
 		}
 	}
@@ -110,9 +119,11 @@ func run(ctx context.Context, o options) (err error) {
 		began := time.Now()
 		verdict := check.All(events)
 		printSummary(events, verdict)
+		fmt.Printf("The servers throttled at least %d requests.\n", s.throttled)
 		fmt.Printf("Checking took %.1fs.\n", time.Since(began).Seconds())
 		err = errors.Join(err, s.provesGuards(verdict))
-		if printViolations(verdict.Violations); len(verdict.Violations) > 0 {
+		printViolations(verdict.Violations)
+		if len(verdict.Violations) > 0 {
 			err = errors.Join(err, fmt.Errorf("%d violations with seed %d", len(verdict.Violations), o.seed))
 		}
 	}

@@ -18,9 +18,10 @@ import (
 
 func printSummary(events []history.Event, verdict check.Verdict) {
 	byKind, faults, workloads := map[history.Kind]int{}, map[string]int{}, map[string]map[history.Outcome]int{}
-	operations, acknowledged := 0, 0
+	operations, acknowledged, deleted := 0, 0, 0
 	for _, e := range events {
-		if byKind[e.Kind]++; e.Kind == history.Fault {
+		byKind[e.Kind]++
+		if e.Kind == history.Fault {
 			faults[e.Key]++
 		}
 		if e.Workload == "" {
@@ -30,7 +31,11 @@ func printSummary(events []history.Event, verdict check.Verdict) {
 			workloads[e.Workload] = map[history.Outcome]int{}
 		}
 		workloads[e.Workload][e.Outcome]++
-		if operations++; e.Outcome.Applied() {
+		if e.Kind == history.Deletion && e.Outcome.Applied() {
+			deleted++
+		}
+		operations++
+		if e.Outcome.Applied() {
 			acknowledged++
 		}
 	}
@@ -48,13 +53,15 @@ func printSummary(events []history.Event, verdict check.Verdict) {
 	fmt.Printf("\n%d faults, %d operations (%d done), %d violations.\n", byKind[history.Fault], operations, acknowledged, len(verdict.Violations))
 	fmt.Printf("Clients were paused or stalled %d times. That explains %d overlaps, and %d stale guarded writes on waking were refused.\n",
 		byKind[history.Stall], verdict.StalledOverlaps, verdict.StalledWrites)
+	fmt.Printf("Operators deleted %d nodes, %d of them under a hold.\n", deleted, verdict.DeletedHolds)
 }
 
 func printViolations(violations []check.Violation) {
 	const mostOfOneRule = 8
 	printed := map[check.Rule]int{}
 	for _, v := range violations {
-		if printed[v.Rule]++; printed[v.Rule] <= mostOfOneRule {
+		printed[v.Rule]++
+		if printed[v.Rule] <= mostOfOneRule {
 			fmt.Println("VIOLATION of", v)
 		}
 	}

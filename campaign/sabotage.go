@@ -50,10 +50,12 @@ var sabotages = []sabotage{
 
 // edited returns the file's path and its text with the defect.
 func (s sabotage) edited() (path string, source []byte, err error) {
-	if path, err = filepath.Abs(filepath.Join("..", s.file)); err != nil {
+	path, err = filepath.Abs(filepath.Join("..", s.file))
+	if err != nil {
 		return "", nil, err
 	}
-	if source, err = os.ReadFile(path); err != nil {
+	source, err = os.ReadFile(path)
+	if err != nil {
 		return "", nil, err
 	}
 	for old, replacement := range s.edits {

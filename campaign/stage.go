@@ -1,13 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -21,23 +21,11 @@ import (
 // stage is the servers, the clients and the links between them.
 type stage struct {
 	options
-	dir      string
-	ensemble *realzk.Ensemble
-	clients  []*client
-	struck   []history.Event
-}
-
-// serverConfig is a tenth of the usual times: a tick of 2s, and sessions of 20s.
-func serverConfig() realzk.Config {
-	config := realzk.ForTests()
-	config.TickTime = history.SessionTimeout / 10
-	// Frequent snapshots keep a restart from replaying a long log.
-	config.Settings = append(config.Settings, "initLimit=25", "snapCount=10000")
-	config.JVMFlags = append(config.JVMFlags, "-Xmx256m", "-Dzookeeper.fastleader.maxNotificationInterval=1000")
-	// A follower that rejoins by a diff can corrupt its log or lose writes in 3.8.0
-	// (ZOOKEEPER-4712, ZOOKEEPER-4785), and the checkers would blame the library.
-	config.JVMFlags = append(config.JVMFlags, "-Dzookeeper.forceSnapshotSync=true")
-	return config
+	dir       string
+	ensemble  *realzk.Ensemble
+	clients   []*client
+	struck    []history.Event
+	throttled int // the most refusals that the servers have counted; a restart clears its own
 }
 
 func (s *stage) open(ctx context.Context) error {
@@ -45,7 +33,8 @@ func (s *stage) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.ensemble, err = realzk.StartProxiedEnsemble(ctx, serverConfig()); err != nil {
+	s.ensemble, err = realzk.StartProxiedEnsemble(ctx, serverConfig(s.settings))
+	if err != nil {
 		return err
 	}
 	args := []string{fmt.Sprint("-seed=", s.seed)}
@@ -90,6 +79,7 @@ func (s *stage) strike(ctx context.Context, f fault, dice *rand.Rand) error {
 	if err != nil {
 		return err
 	}
+	s.throttled = max(s.throttled, sumFigure(ctx, s.ensemble.Addrs(), "zk_throttled_ops"))
 	b := &blow{stage: s, dice: dice, leader: leader}
 	b.scatter()
 	if err := s.tellAll(ctx, history.Storm); err != nil {
@@ -118,6 +108,17 @@ func (s *stage) strike(ctx context.Context, f fault, dice *rand.Rand) error {
 			len(s.struck), f, (record.End - record.Start).Seconds(), (history.Now() - record.End).Seconds())
 	}
 	return err
+}
+
+// sumFigure adds up a line of mntr over the servers that give it.
+func sumFigure(ctx context.Context, servers []string, name string) (sum int) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for _, server := range servers {
+		figure, _ := realzk.Figure(ctx, server, name)
+		sum += figure
+	}
+	return sum
 }
 
 func (s *stage) finish(ctx context.Context) error {
@@ -171,6 +172,10 @@ func (s *stage) provesGuards(verdict check.Verdict) error {
 	return nil
 }
 
+// liveMismatch finds a digest mismatch in a server that serves. One that replays its log
+// over a snapshot taken during writes reports some too, until it has caught up.
+var liveMismatch = regexp.MustCompile(`(?m)^\[CommitProc.*Digests are not matching`)
+
 func (s *stage) close() {
 	for _, c := range s.clients {
 		c.close()
@@ -178,7 +183,7 @@ func (s *stage) close() {
 	if s.ensemble != nil {
 		for i, server := range s.ensemble.Servers {
 			// It excuses no violation, but says where to look first.
-			if log, _ := os.ReadFile(server.LogPath()); bytes.Contains(log, []byte("First digest mismatch")) {
+			if log, _ := os.ReadFile(server.LogPath()); liveMismatch.Match(log) {
 				fmt.Printf("Server %d logged a digest mismatch: ZooKeeper's own data may have diverged.\n", i)
 			}
 			_ = os.Rename(server.LogPath(), filepath.Join(s.dir, fmt.Sprintf("server-%d.log", i)))

@@ -18,6 +18,7 @@ const (
 	Exclusion    Rule = "exclusion"
 	Tokens       Rule = "tokens"
 	Guards       Rule = "guards"
+	Deletions    Rule = "deletions"
 	ExactlyOnce  Rule = "exactly once"
 	IDs          Rule = "ids"
 	Queue        Rule = "queue"
@@ -42,6 +43,8 @@ type Verdict struct {
 	StalledOverlaps int
 	// StalledWrites counts the refused writes of holders that woke to find a successor.
 	StalledWrites int
+	// DeletedHolds counts the holds whose nodes an operator deleted.
+	DeletedHolds int
 }
 
 func (v *Verdict) report(rule Rule, format string, args ...any) {
@@ -51,13 +54,14 @@ func (v *Verdict) report(rule Rule, format string, args ...any) {
 // All judges the history of a finished run, in which each process's events
 // stand in the order of their recording.
 func All(events []history.Event) (v Verdict) {
-	stalls := stallsOf(events)
+	stalls, deletions := stallsOf(events), deletionsOf(events)
 	for _, checker := range []struct {
 		check func([]history.Event)
 		kinds []history.Kind
 	}{
-		{func(holds []history.Event) { v.holds(holds, stalls) }, []history.Kind{history.Hold}},
-		{v.guards, []history.Kind{history.Hold, history.Guarded, history.Woken, history.Late}},
+		{func(holds []history.Event) { v.holds(holds, stalls, deletions) }, []history.Kind{history.Hold}},
+		{func(holds []history.Event) { v.deleted(holds, stalls, deletions) }, []history.Kind{history.Hold}},
+		{func(events []history.Event) { v.guards(events, deletions) }, []history.Kind{history.Hold, history.Guarded, history.Woken, history.Late}},
 		{v.increments, []history.Kind{history.Increment, history.Swap}},
 		{v.ids, []history.Kind{history.ID, history.OrderedID}},
 		{v.queue, []history.Kind{history.Put, history.Take, history.Ack}},

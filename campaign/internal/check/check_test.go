@@ -21,6 +21,7 @@ func (e event) ending(outcome history.Outcome) event { e.Outcome = outcome; retu
 func (e event) limit(limit int) event                { e.Limit = limit; return e }
 func (e event) shared() event                        { e.Shared = true; return e }
 func (e event) order(order int64) event              { e.Order = order; return e }
+func (e event) of(node string) event                 { e.Node = node; return e }
 
 func hold(process int, start, end time.Duration, token int64) event {
 	return at(history.Hold, process, start, end, token)
@@ -214,4 +215,45 @@ func TestBarriers(t *testing.T) {
 
 func TestAClientsDefectFailsTheRun(t *testing.T) {
 	expect(t, Clients, nil, map[string][]event{"any": {at(history.Defect, 0, 1, 1, 0)}})
+}
+
+func TestDeletionsExcuseOnlyWhatFollowsThem(t *testing.T) {
+	victim, successor := hold(0, 1, 9, 1).of("a"), hold(1, 5, 12, 2).of("b")
+	deletion := at(history.Deletion, 2, 4, 6, 0).of("a")
+	expect(t, Exclusion, map[string][]event{
+		"deleted":               {victim, deletion, successor},
+		"perhaps deleted":       {victim, deletion.ending(history.Unknown), successor},
+		"deleted in the grant":  {hold(0, 7, 9, 1).of("a"), deletion, successor},
+		"a downgrade":           {victim, hold(0, 9, 12, 1).of("r").shared(), hold(1, 10, 11, 2).shared()},
+		"holds without a token": {hold(0, 1, 2, 5), hold(1, 3, 4, 0), hold(1, 5, 6, 0)},
+	}, map[string][]event{
+		"the delete was refused":  {victim, deletion.ending(history.Refused), successor},
+		"the delete failed":       {victim, deletion.ending(history.Failed), successor},
+		"another node":            {victim, deletion.of("c"), successor},
+		"before the delete":       {victim, deletion, hold(1, 3, 12, 2)},
+		"two successors":          {victim, deletion, successor, hold(2, 6, 7, 3)},
+		"a writer in a downgrade": {victim, hold(0, 9, 14, 1).of("r").shared(), hold(1, 10, 11, 2)},
+	})
+
+	write := at(history.Guarded, 0, 7, 8, 1).of("a")
+	expect(t, Guards, map[string][]event{
+		"sent in good faith": {deletion, successor, write.ending(history.Unknown)},
+	}, map[string][]event{
+		"applied":            {deletion, successor, write},
+		"sent when it knew":  {deletion, at(history.Late, 0, 7, 8, 1).of("a").ending(history.Unknown)},
+		"sent with its node": {deletion.of("c"), successor, write.ending(history.Unknown)},
+	})
+}
+
+func TestTheDeletedAreNotGrantedAndLetGo(t *testing.T) {
+	ofHolder, ofWaiter := at(history.Deletion, 2, 4, 6, 0).of("a"), at(history.Deletion, 2, 4, 6, history.Waiting).of("a")
+	expect(t, Deletions, map[string][]event{
+		"it lets go":          {ofHolder, hold(0, 1, 2000, 1).of("a")},
+		"it was paused":       {ofHolder, hold(0, 1, 3001, 1).of("a"), stall(0, 100, 3000)},
+		"it joins again":      {ofWaiter, hold(0, 8, 9, 1).of("b")},
+		"perhaps not deleted": {ofWaiter.ending(history.Unknown), hold(0, 8, 3000, 1).of("a")},
+	}, map[string][]event{
+		"it holds on":         {ofHolder, hold(0, 1, 2100, 1).of("a")},
+		"a waiter is granted": {ofWaiter, hold(0, 8, 9, 1).of("a")},
+	})
 }

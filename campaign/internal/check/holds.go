@@ -35,7 +35,7 @@ func (s stalls) live(hold history.Event) (_ history.Event, remains bool) {
 	return hold, hold.Start <= hold.End
 }
 
-func (v *Verdict) holds(holds []history.Event, stalls stalls) {
+func (v *Verdict) holds(holds []history.Event, stalls stalls, deletions deletions) {
 	holds = sortedBy(holds, start)
 	var live []history.Event
 	for _, hold := range holds {
@@ -43,7 +43,8 @@ func (v *Verdict) holds(holds []history.Event, stalls stalls) {
 			live = append(live, hold)
 		}
 	}
-	overlaps(holds, func(history.Event, []history.Event) { v.StalledOverlaps++ })
+	live = deletions.undisturbed(live)
+	overlaps(deletions.undisturbed(holds), func(history.Event, []history.Event) { v.StalledOverlaps++ })
 	overlaps(live, func(hold history.Event, others []history.Event) {
 		v.StalledOverlaps--
 		v.report(Exclusion, "%v overlaps %v", hold, others)
@@ -82,7 +83,7 @@ func overlaps(holds []history.Event, found func(hold history.Event, others []his
 }
 
 // guards makes no allowance for stalls: they are what guards are for.
-func (v *Verdict) guards(events []history.Event) {
+func (v *Verdict) guards(events []history.Event, deletions deletions) {
 	var successor history.Event
 	var applied []history.Event
 	for _, e := range sortedBy(events, start) {
@@ -97,6 +98,8 @@ func (v *Verdict) guards(events []history.Event) {
 		switch {
 		case sent && e.Kind == history.Late:
 			v.report(Guards, "%v was not refused, though its hold had ended", e)
+		case e.Outcome == history.Unknown && len(deletions[e.Node]) > 0:
+			// Its holder could not know yet, and only the server could refuse it.
 		case sent && stale:
 			v.report(Guards, "%v was not refused, though it follows %v", e, successor)
 		case e.Outcome.Applied():

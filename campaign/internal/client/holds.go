@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,8 +36,9 @@ type locker interface {
 // holder contends for one path.
 type holder struct {
 	workload
-	rules history.Event // Key, Limit and Shared
+	rules history.Event // Key, Limit, Shared, and Start if the hold continues another
 	long  bool          // it keeps a hold until the storm is over
+	mixed bool          // it often gives up waiting, and an operator deletes its nodes
 }
 
 func (w workload) holder(path string, limit int, long bool) holder {
@@ -129,12 +131,20 @@ func (h holder) contend(workers int, l locker) {
 		if h.dice.oneIn(10) {
 			acquire = l.TryAcquire
 		}
-		waiting, cancel := h.impatient(ctx)
+		waiting, cancel := h.waiting(ctx)
 		defer cancel()
 		if hold, err := acquire(waiting); h.outcome(err, lock.ErrHeld) == history.OK {
 			h.keepAndRelease(ctx, hold)
 		}
 	})
+}
+
+// waiting bounds a wait, so that some contenders leave from the middle of the line.
+func (h holder) waiting(ctx context.Context) (context.Context, context.CancelFunc) {
+	if h.mixed && h.dice.oneIn(4) {
+		return context.WithTimeout(ctx, h.dice.upTo(beat))
+	}
+	return h.impatient(ctx)
 }
 
 func (h holder) keepAndRelease(ctx context.Context, hold *lock.Hold) {
@@ -145,40 +155,49 @@ func (h holder) keepAndRelease(ctx context.Context, hold *lock.Hold) {
 	}
 }
 
-func (h holder) keep(held context.Context, f fence) {
-	// A write that is not waited for may still be in flight at the release.
+// keep holds on for a while, and returns when the hold was last seen to stand.
+func (h holder) keep(held context.Context, f fence) (lastSeen history.Time) {
+	h.rules.Value, h.rules.Node = f.Token(), f.Guard().Path
 	var linger time.Duration
+	if h.mixed {
+		linger, h.long = h.dice.upTo(dwell), h.dice.oneIn(50)
+	}
+	// A write that is not waited for may still be in flight at the release.
 	if h.dice.oneIn(4) {
 		h.working.start(func(context.Context) { h.writeGuarded(history.Guarded, f) })
 		linger = h.dice.upTo(2 * time.Millisecond)
 	}
-	h.rules.Value = f.Token()
 	// After a pause it writes first, like a program that had just checked its context.
 	// The first tries may fail with the session, which says nothing of the guard.
 	writeOnWaking := func() {
 		for h.writeGuarded(history.Woken, f) == history.Failed && sleep(h.working.life, heartbeat) {
 		}
 	}
-	if hold, stood := h.observe(held, linger, writeOnWaking); stood {
+	hold, stood := h.observe(held, linger, writeOnWaking)
+	if stood {
 		h.note(hold)
 	}
 	if lost(held) {
 		h.writeGuarded(history.Late, f)
 	}
+	return hold.End
 }
 
 // observe returns from when to when the context was seen to stand. Each time is
 // read before the look at the context, so a hold is never recorded longer than it was.
 func (h holder) observe(held context.Context, linger time.Duration, afterPause func()) (hold history.Event, stood bool) {
 	hold = h.rules
-	hold.Start = history.Now()
-	for now := hold.Start; held.Err() == nil; linger = heartbeat {
-		if hold.End = now; stood && (!h.long || !h.weather.isStormy()) {
+	now := history.Now()
+	hold.Start = cmp.Or(hold.Start, now)
+	for held.Err() == nil {
+		hold.End = now
+		if stood && (!h.long || !h.weather.isStormy()) {
 			break
 		}
 		stood = true
 		time.Sleep(linger)
-		if now = history.Now(); now-hold.End > history.SessionTimeout/2 {
+		now, linger = history.Now(), heartbeat
+		if now-hold.End > history.SessionTimeout/2 {
 			afterPause()
 		}
 	}
@@ -194,10 +213,11 @@ func (h holder) writeGuarded(kind history.Kind, f fence) history.Outcome {
 		return history.Refused
 	}
 	through := h.workload
-	if through.name, through.optional = "guarded-write", true; h.long && h.dice.oneIn(2) {
+	through.name, through.optional = "guarded-write", true
+	if h.long && h.dice.oneIn(2) {
 		through.conn = h.sessions[history.Busy]
 	}
-	write := history.Event{Kind: kind, Key: h.rules.Key, Value: f.Token()}
+	write := history.Event{Kind: kind, Key: h.rules.Key, Node: f.Guard().Path, Value: f.Token()}
 	return through.call(h.working.life, write, func(ctx context.Context, e *history.Event) error {
 		commit, err := through.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{f.Guard(), zkrecipes.SetOp(fencedNode, nil, zkrecipes.AnyVersion)}})
 		e.Order = commit.Zxid

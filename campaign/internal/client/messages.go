@@ -82,7 +82,8 @@ func (w workload) take(ctx context.Context, q *queue.Queue[int64], long bool) {
 	for ctx.Err() == nil {
 		var delivery *queue.Delivery[int64]
 		taken := w.call(ctx, history.Event{Kind: history.Call, Key: queuePath}, func(ctx context.Context, e *history.Event) (err error) {
-			if delivery, err = q.Take(ctx); err == nil {
+			delivery, err = q.Take(ctx)
+			if err == nil {
 				e.Kind, e.Value, e.Order = history.Take, delivery.Value, delivery.ID
 			}
 			return err

@@ -18,7 +18,8 @@ import (
 const beat = 80 * time.Millisecond
 
 var workloads = []func(*process){
-	startHolds, startLongHolds, startFirstLock, startWrites, startNumbers, startBarriers, startTransactions,
+	startHolds, startLongHolds, startFirstLock, startMixedLocks, startRefusals,
+	startWrites, startNumbers, startBarriers, startTransactions,
 	startNodeCache, startPathCache, startConfig, startGroup, startDiscovery, startQueue, startTopic,
 }
 
@@ -76,7 +77,8 @@ func (w workload) try(ctx context.Context, operation func(context.Context) error
 }
 
 func (w workload) note(e history.Event) {
-	if e.Workload = w.name; e.Outcome == history.OK && !w.optional {
+	e.Workload = w.name
+	if e.Outcome == history.OK && !w.optional {
 		w.weather.succeeded(w.name, e.Start)
 	}
 	w.record(e)

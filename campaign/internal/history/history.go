@@ -21,7 +21,7 @@ const Retained = 2000
 const (
 	Busy        = iota // runs most workloads, so its writes are merged
 	Steady             // holds through each fault, and writes nothing meanwhile
-	OtherSteady        // the same, for other paths
+	OtherSteady        // holds other paths, and keeps making writes that are refused
 	Idle               // does nothing until FirstLock
 	Sessions           // their number
 )
@@ -54,6 +54,9 @@ const (
 	// Hold is a grant of the path Key with the token Value. Its context was seen
 	// to stand at Start and at End. It may overlap Limit-1 others, or any that are Shared.
 	Hold Kind = "hold"
+	// Deletion is an operator's delete of Node, a contender for Key. With the Value
+	// Waiting, it applies only while another session's node stands in that one's way.
+	Deletion Kind = "deletion"
 	// Guarded is a write under the hold of Key with the token Value, applied at
 	// the zxid Order.
 	Guarded Kind = "guarded"
@@ -84,6 +87,9 @@ const (
 	// Pass is a wait at the barrier Key, whose Limit members are one in each process.
 	Pass Kind = "pass"
 )
+
+// Waiting is the Value of a waiter's Deletion.
+const Waiting = 1
 
 // Values in a transaction.
 const (
@@ -124,6 +130,7 @@ type Event struct {
 	Workload   string `json:",omitempty"` // empty unless it is an operation
 	Kind       Kind
 	Key        string `json:",omitempty"`
+	Node       string `json:",omitempty"` // the path of the contender concerned
 	Start, End Time
 	Outcome    Outcome `json:",omitempty"`
 	Value      int64   `json:",omitempty"`
