@@ -172,7 +172,10 @@ func (c *Config[T]) adopt(node nodecache.Node) {
 func (c *Config[T]) publish() {
 	state := c.good
 	state.Stale, state.Err = c.seen.Stale, errors.Join(c.seen.Err, c.rejected)
-	c.feed.Publish(state, mirror.Final(c.seen.Err))
+	c.feed.Publish(state)
+	if mirror.Final(c.seen.Err) {
+		c.feed.End()
+	}
 }
 
 func (c *Config[T]) decode(data []byte) (T, error) {

@@ -37,7 +37,7 @@ type Picker struct {
 
 // Pick chooses an instance, or gives [ErrNoInstances].
 func (p *Picker) Pick() (Pick, error) {
-	r := p.service.feed.Get()
+	r := p.service.follower.Get()
 	if len(r.enabled) == 0 {
 		return Pick{}, p.service.noInstances
 	}
@@ -96,7 +96,7 @@ func (p *KeyPicker) Pick(key string) (Pick, error) {
 	var best *candidate
 	var highest uint64
 	hash := xxhash.Sum64String(key)
-	for _, c := range p.service.feed.Get().enabled {
+	for _, c := range p.service.follower.Get().enabled {
 		if score := scramble(hash ^ c.hash); best == nil || score > highest {
 			best, highest = c, score
 		}

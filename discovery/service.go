@@ -3,7 +3,6 @@ package discovery
 import (
 	"context"
 	"iter"
-	"sync"
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
@@ -30,11 +29,10 @@ type Service struct {
 	registry    *Registry
 	name        string
 	noInstances error
-	cache       *pathcache.Cache
-	feed        mirror.Feed[*roster]
-	follower    sync.WaitGroup
+	follower    *mirror.Follower[*roster]
 
-	mu      sync.Mutex
+	// Only derive uses these.
+	started bool
 	seen    pathcache.Snapshot
 	decoded map[string]*candidate // by node name
 }
@@ -65,52 +63,34 @@ func (r *Registry) Open(ctx context.Context, service string) (*Service, error) {
 	}
 	s := &Service{
 		registry: r, name: service, noInstances: zkconn.Named("pick", path, ErrNoInstances),
-		cache: cache, decoded: map[string]*candidate{},
+		decoded: map[string]*candidate{},
 	}
-	s.adopt(cache.Snapshot())
-	s.follower.Go(func() {
-		for range cache.Watch(context.WithoutCancel(ctx)) {
-			s.refresh()
-		}
-	})
+	s.follower = mirror.Follow(cache, cache.Snapshot, s.derive)
 	return s, nil
 }
 
 // Get returns the present state.
-func (s *Service) Get() State { return s.feed.Get().State }
+func (s *Service) Get() State { return s.follower.Get().State }
 
 // Watch yields the present state and later ones, until ctx ends or the service
 // or its client is closed. A slow loop skips to the latest and holds up nobody.
 func (s *Service) Watch(ctx context.Context) iter.Seq[State] {
-	return mirror.Map(s.feed.Watch(ctx), func(r *roster) State { return r.State })
+	return mirror.Map(s.follower.Watch(ctx), func(r *roster) State { return r.State })
 }
 
 // Sync waits until the service shows every registration, update and removal
 // that finished before the call.
-func (s *Service) Sync(ctx context.Context) error {
-	err := s.cache.Sync(ctx)
-	s.refresh()
-	return err
-}
+func (s *Service) Sync(ctx context.Context) error { return s.follower.Sync(ctx) }
 
 // Close stops following the service. Its pickers keep the last instances. The
 // error is always nil.
-func (s *Service) Close() error {
-	s.cache.Close()
-	s.follower.Wait()
-	return nil
-}
+func (s *Service) Close() error { return s.follower.Close() }
 
-// refresh reads the cache under the mutex, so that no caller can publish an older state.
-func (s *Service) refresh() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if now := s.cache.Snapshot(); now != s.seen {
-		s.adopt(now)
+func (s *Service) derive(now pathcache.Snapshot) (*roster, bool) {
+	if s.started && now == s.seen {
+		return nil, false
 	}
-}
-
-func (s *Service) adopt(now pathcache.Snapshot) {
+	s.started = true
 	for change := range now.Since(s.seen) {
 		s.apply(change)
 	}
@@ -127,7 +107,7 @@ func (s *Service) adopt(now pathcache.Snapshot) {
 			next.enabled, next.weights = append(next.enabled, c), append(next.weights, total)
 		}
 	}
-	s.feed.Publish(next, mirror.Final(now.Err))
+	return next, true
 }
 
 func (s *Service) apply(change pathcache.Change) {

@@ -60,7 +60,7 @@ func Open[T any](ctx context.Context, conn zkrecipes.Conn, path string, source S
 		m.watcher.Close()
 		return nil, err
 	}
-	m.feed.Publish(State[T]{Value: value, Stale: m.collect()}, false)
+	m.feed.Publish(State[T]{Value: value, Stale: m.collect()})
 	ctx, m.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	go m.run(ctx)
 	return m, nil
@@ -110,6 +110,7 @@ func NewPacing() *backoff.ExponentialBackOff {
 
 func (m *Mirror[T]) run(ctx context.Context) {
 	defer close(m.stopped)
+	defer m.feed.End()
 	defer m.watcher.Close()
 	defer m.stop(nil)
 	for pacing := NewPacing(); ; {
@@ -145,7 +146,7 @@ func (m *Mirror[T]) catchUp(ctx context.Context) error {
 		}
 		stale := m.collect()
 		if old := m.Get(); old.Stale != stale || old.Err != nil || !m.source.Same(old.Value, value) {
-			m.feed.Publish(State[T]{Value: value, Stale: stale}, false)
+			m.feed.Publish(State[T]{Value: value, Stale: stale})
 		}
 		if !m.reload {
 			m.answerSyncs(nil)
@@ -216,7 +217,7 @@ func (m *Mirror[T]) answerSyncs(err error) {
 
 func (m *Mirror[T]) lost() (goOn bool) {
 	if state := m.Get(); !state.Stale {
-		m.feed.Publish(State[T]{Value: state.Value, Stale: true}, false)
+		m.feed.Publish(State[T]{Value: state.Value, Stale: true})
 	}
 	m.reload = true
 	return true
@@ -224,7 +225,7 @@ func (m *Mirror[T]) lost() (goOn bool) {
 
 func (m *Mirror[T]) fail(err error) {
 	if old := m.Get(); old.Err == nil || old.Err.Error() != err.Error() {
-		m.feed.Publish(State[T]{Value: old.Value, Stale: true, Err: err}, Final(err))
+		m.feed.Publish(State[T]{Value: old.Value, Stale: true, Err: err})
 		if !Final(err) {
 			m.conn.Logger().Warn("cannot refresh a cache", zap.Error(err))
 		}
