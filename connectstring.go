@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const (
@@ -27,8 +28,17 @@ var (
 	hostName     = regexp.MustCompile(`^[\pL\pM\pN._-]+$`)
 )
 
-// parseConnectString returns addresses with ports, and a chroot that is empty
-// for the root. Its errors quote nothing, since any part may be a password.
+// ParseConnectString reads a connect string as [Connect] does. It returns each
+// server as host:port, and a chroot that is empty for the root.
+func ParseConnectString(text string) (servers []string, chroot string, err error) {
+	servers, chroot, err = parseConnectString(text)
+	if err != nil {
+		return nil, "", zkconn.Because(ErrInvalidArgument, "connect string: %w", err)
+	}
+	return servers, chroot, nil
+}
+
+// parseConnectString quotes nothing in its errors, since any part may be a password.
 func parseConnectString(text string) (servers []string, chroot string, err error) {
 	entries, err := splitEntries(unquote(text))
 	if err != nil {

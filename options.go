@@ -32,7 +32,7 @@ func defaultConfig() settings {
 	return settings{
 		Config: driver.Config{
 			SessionTimeout: 15 * time.Second,
-			Dial:           driver.DialTCP,
+			Known:          new(driver.ServerList),
 			MaxReply:       64 << 20,
 			MinDelay:       10 * time.Millisecond,
 			MaxDelay:       time.Second,

@@ -1,6 +1,8 @@
 package zkrecipes
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 
@@ -18,9 +20,7 @@ import (
 // Once it has connected, the client retries after such a failure.
 func WithTLS(config *tls.Config) Option {
 	return func(c *settings) error {
-		if c.TLS = config.Clone(); c.TLS == nil {
-			c.TLS = new(tls.Config)
-		}
+		c.TLS = cmp.Or(config, new(tls.Config)).Clone()
 		return nil
 	}
 }
@@ -36,6 +36,32 @@ func WithSASL(user, password string) Option {
 			return errors.New("a SASL user must have a name")
 		}
 		c.SASL = &driver.Login{User: user, Password: password}
+		return nil
+	}
+}
+
+// SASLMechanism is a way to log in with SASL. [WithSASL] has one for DIGEST-MD5,
+// and the module zkrecipes/kerberos one for GSSAPI.
+type SASLMechanism interface {
+	// LogIn runs on every connection, before any request, and must return when
+	// ctx ends. The host is the server's as the connect string names it. Each
+	// call of exchange sends a token and returns the server's, or an error that
+	// matches [ErrAuthFailed] if the server refuses it.
+	//
+	// If LogIn's error is fatal, as ErrAuthFailed is, Connect fails or the client
+	// closes. After any other the client tries again, except that Connect gives
+	// up on an error that is not recoverable once it recurs on every server.
+	LogIn(ctx context.Context, host string, exchange func(token []byte) ([]byte, error)) error
+}
+
+// WithSASLMechanism logs in with the mechanism on every connection, in place of
+// [WithSASL]. Unless [WithACL] says otherwise, new nodes are then for this identity only.
+func WithSASLMechanism(mechanism SASLMechanism) Option {
+	return func(c *settings) error {
+		if mechanism == nil {
+			return errors.New("the SASL mechanism is nil")
+		}
+		c.SASL = mechanism
 		return nil
 	}
 }

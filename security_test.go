@@ -181,6 +181,6 @@ func TestRealZooKeeperThatRequiresSASLButNoClientCertificate(t *testing.T) {
 	client := connectSecurely(t, secure, trusting(ca), zkrecipes.WithSASL("ann", "secret"))
 	_, err := client.Create(zktest.Context(t), "/n", nil)
 	assert.NoError(t, err)
-	assertTurnedDown(t, "requires SASL", secure, trusting(ca))
+	assertTurnedDown(t, "sessionRequireClientSASLAuth", secure, trusting(ca))
 	assertTurnedDown(t, "password is wrong", secure, trusting(ca), zkrecipes.WithSASL("ann", "hunter2"))
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
+// ephemeralOnLocalSession is the code for an ephemeral create that the server cannot upgrade a session for.
+const ephemeralOnLocalSession wire.ErrCode = -120
+
 var serverErrors = map[wire.ErrCode]error{
 	wire.OK:                         nil,
 	wire.ErrNoNode:                  zkconn.ErrNoNode,
@@ -20,7 +23,8 @@ var serverErrors = map[wire.ErrCode]error{
 	wire.ErrConnectionLoss:          zkconn.ErrConnectionLost,
 	wire.ErrSessionExpired:          zkconn.ErrSessionExpired,
 	wire.ErrAuthFailed:              zkconn.ErrAuthFailed,
-	wire.ErrAuthRequired:            zkconn.Because(zkconn.ErrAuthFailed, "the server requires SASL and accepted no credentials"),
+	wire.ErrAuthRequired:            zkconn.Because(zkconn.ErrAuthFailed, "the server requires a login (sessionRequireClientSASLAuth, or enforce.auth.enabled with enforce.auth.schemes) and accepted none of ours"),
+	ephemeralOnLocalSession:         zkconn.Because(zkconn.ErrUnsupported, "ephemeral nodes need localSessionsUpgradingEnabled=true on a server with localSessionsEnabled=true"),
 	wire.ErrNoAuth:                  zkconn.ErrNoAuth,
 	wire.ErrInvalidACL:              zkconn.ErrInvalidACL,
 	wire.ErrBadArguments:            zkconn.ErrInvalidArgument,

@@ -1,13 +1,14 @@
 // Package driver makes go-zookeeper/zk safe to build on.
 //
-// A zk.Conn keeps one session: it connects, resumes, pings and closes. Left
-// alone it would also open the next session unasked and run queued requests on
-// it, and it offers neither pipelining, cancellation nor the newer opcodes. So
-// its dialer returns a [Link], which stops it at the end of the session and
-// carries our requests beside its own.
+// A zk.Conn keeps one session: it reconnects, pings and closes. Left alone it
+// would also open the next session unasked and run queued requests on it, it
+// waits for one server at a time, and it offers neither pipelining, cancellation
+// nor the newer opcodes. So its dialer finds a server and returns a [Link], which
+// stops it at the end of the session and carries our requests beside its own.
 package driver
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -27,6 +28,11 @@ const driverBufferSize = 256
 // Dialer opens a connection to a server.
 type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 
+// Resolver finds the addresses of a host.
+type Resolver interface {
+	LookupHost(ctx context.Context, host string) ([]string, error)
+}
+
 // Credential is proof of an identity, sent on every connection.
 type Credential struct {
 	Scheme string
@@ -37,9 +43,12 @@ type Credential struct {
 type Config struct {
 	Servers            []string
 	SessionTimeout     time.Duration
-	Dial               Dialer
+	Dial               Dialer      // nil for TCP
+	Resolver           Resolver    // nil for the system's, or to leave names to Dial
+	Known              *ServerList // shared by a client's sessions
+	TrackServers       bool        // add the servers of the ensemble's configuration
 	TLS                *tls.Config
-	SASL               *Login
+	SASL               Mechanism
 	Credentials        []Credential
 	FirstSession       bool // the client has never been connected
 	MaxReply           int
@@ -58,7 +67,7 @@ type Handler interface {
 	// Ponged reports the answer to the ping that left at the given time.
 	Ponged(sent time.Time)
 	Disconnected(cause error)
-	// Failed reports a failed attempt to connect.
+	// Failed follows a failed or slow attempt to connect, with a [zkconn.ServersError].
 	Failed(cause error)
 	// Ended says that the session cannot go on.
 	Ended(cause error)
@@ -76,14 +85,15 @@ type Conn struct {
 	kill    context.CancelFunc
 	parked  chan struct{} // closed once the zk.Conn has been told to stop dialing
 	park    func()
+	workers sync.WaitGroup // look up names and try servers
 
 	// The zk.Conn's goroutines use these in turn, never together.
 	link      *Link
 	timeout   time.Duration
 	lastZxid  int64
-	attempts  int
-	failures  int
-	refusals  map[string]int // by TLS, for each server
+	granted   wire.ConnectResponse // zero until there is a session
+	failures  map[server]error     // since the last link was ready
+	refusals  map[server]int
 	lastReady time.Time
 	delays    *backoff.ExponentialBackOff
 }
@@ -91,6 +101,8 @@ type Conn struct {
 // Open starts connecting in the background.
 func Open(config Config, handler Handler) (*Conn, error) {
 	c := &Conn{config: config, handler: handler, timeout: config.SessionTimeout, parked: make(chan struct{})}
+	c.config.Known = cmp.Or(config.Known, new(ServerList))
+	c.failures, c.refusals = map[server]error{}, map[server]int{}
 	c.alive, c.kill = context.WithCancel(context.Background())
 	c.park = sync.OnceFunc(func() { close(c.parked) })
 	c.delays = backoff.NewExponentialBackOff()
@@ -100,7 +112,7 @@ func Open(config Config, handler Handler) (*Conn, error) {
 	var err error
 	c.zk, c.events, err = zk.Connect(config.Servers, config.SessionTimeout,
 		zk.WithDialer(c.dial),
-		zk.WithHostProvider(&rotation{conn: c}),
+		zk.WithHostProvider(noHosts{c}),
 		zk.WithEventCallback(c.stateChanged),
 		zk.WithLogger(silence{}),
 		zk.WithLogInfo(false),
@@ -116,6 +128,7 @@ func (c *Conn) Close() {
 	c.kill()
 	for range c.events {
 	}
+	c.workers.Wait()
 }
 
 // Abandon is Close without a word to the server.
@@ -129,13 +142,15 @@ func (c *Conn) Abandon() {
 func (c *Conn) stateChanged(event zk.Event) {
 	link := c.link
 	switch {
-	case link == nil || !link.ready:
+	case link == nil:
 	case event.State == zk.StateHasSession:
-		c.failures, c.lastReady = 0, time.Now()
+		c.lastReady = time.Now()
+		clear(c.failures)
 		c.delays.Reset()
 		c.handler.Connected(link)
 	case event.State == zk.StateDisconnected:
 		c.link = nil
+		c.config.Known.noteFailure(link.server)
 		c.handler.Disconnected(link.readErr)
 	}
 }

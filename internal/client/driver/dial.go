@@ -3,84 +3,76 @@ package driver
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"net"
+	"net/netip"
 	"time"
 )
 
-// rotation hands out server names unresolved, so that each dial looks them up afresh.
-type rotation struct {
-	conn    *Conn
-	servers []string
-}
+// usualHeadStart is how long a server has to itself before the next is tried as well.
+const usualHeadStart = 250 * time.Millisecond
 
-func (r *rotation) Init(shuffled []string) error {
-	r.servers = shuffled
-	return nil
-}
+// noHosts keeps the zk.Conn out of the choice of servers.
+type noHosts struct{ conn *Conn }
 
-func (r *rotation) Len() int { return len(r.servers) }
+func (noHosts) Init([]string) error { return nil }
 
-func (r *rotation) Connected() {}
+func (noHosts) Len() int { return 1 }
+
+func (noHosts) Connected() {}
 
 // Next reports the start of a new round only once the session is over: that
 // makes the zk.Conn sleep for a second, and it is the only place where it
 // notices that it was closed.
-func (r *rotation) Next() (server string, retryStart bool) {
-	c := r.conn
-	c.attempts++
-	if retryStart = c.alive.Err() != nil; retryStart {
-		c.park()
+func (h noHosts) Next() (server string, retryStart bool) {
+	over := h.conn.alive.Err() != nil
+	if over {
+		h.conn.park()
 	}
-	return r.servers[c.attempts%len(r.servers)], retryStart
+	return "", over
 }
 
-func (c *Conn) dial(network, server string, _ time.Duration) (net.Conn, error) {
+// dial returns a link that is ready for requests, and fails only once the session is over.
+func (c *Conn) dial(_, _ string, _ time.Duration) (net.Conn, error) {
+	// A server that drops each connection at once must not make us spin.
+	c.sleep(c.bounded(c.config.MinDelay - time.Since(c.lastReady)))
+	for c.alive.Err() == nil {
+		link := c.findServer()
+		if link == nil {
+			break
+		}
+		err := link.prepare()
+		if err == nil {
+			c.link = link
+			return link, nil
+		}
+		c.failed(link.server, err)
+		if c.alive.Err() == nil {
+			c.sleep(c.pause())
+		}
+	}
+	return nil, c.alive.Err()
+}
+
+func (c *Conn) sleep(d time.Duration) {
 	select {
-	case <-time.After(c.delay()):
+	case <-time.After(d):
 	case <-c.alive.Done():
 	}
-	if err := c.alive.Err(); err != nil {
-		return nil, err
-	}
-	deadline := time.Now().Add(c.patience())
-	ctx, cancel := context.WithDeadline(c.alive, deadline)
-	defer cancel()
-	socket, err := c.config.Dial(ctx, network, server)
-	if err != nil {
-		c.failed(server, err)
-		return nil, err
-	}
-	c.link = newLink(c, server, socket, deadline)
-	return c.link, nil
 }
 
-func (c *Conn) failed(server string, err error) {
-	c.failures++
-	if c.alive.Err() == nil {
-		c.handler.Failed(fmt.Errorf("%s: %w", server, err))
-	}
-}
+// pause returns the next of the growing pauses between rounds of attempts.
+func (c *Conn) pause() time.Duration { return c.bounded(c.delays.NextBackOff()) }
 
-// delay lets a round of attempts run without a pause, and backs off between rounds.
-func (c *Conn) delay() time.Duration {
-	var delay time.Duration
-	switch {
-	case c.failures == 0 && !c.lastReady.IsZero():
-		// A server that drops each connection at once must not make us spin.
-		delay = c.config.MinDelay - time.Since(c.lastReady)
-	case c.failures > 0 && c.failures%len(c.config.Servers) == 0:
-		delay = c.delays.NextBackOff()
-	}
+// bounded keeps a pause from costing the session or a hold.
+func (c *Conn) bounded(pause time.Duration) time.Duration {
 	if c.handler.Urgent() {
-		return min(delay, c.timeout/32)
+		return min(pause, c.timeout/32)
 	}
-	return min(delay, c.timeout/4)
+	return min(pause, c.timeout/4)
 }
 
-// patience bounds one attempt, so that a hung server cannot outlast the session.
-func (c *Conn) patience() time.Duration {
+// attemptLimit bounds one attempt, so that a hung server cannot outlast the session.
+func (c *Conn) attemptLimit() time.Duration {
 	switch {
 	case c.handler.Urgent():
 		return c.timeout / 8
@@ -91,24 +83,61 @@ func (c *Conn) patience() time.Duration {
 	}
 }
 
-// DialTCP tries the addresses of a name in random order. A name often stands
-// for a whole ensemble, and its first address may accept without serving.
-func DialTCP(ctx context.Context, network, address string) (net.Conn, error) {
-	host, port, err := net.SplitHostPort(address)
+// headStart is shorter for a short session, and longer where servers are far away.
+func (c *Conn) headStart() time.Duration {
+	return min(max(min(usualHeadStart, c.timeout/16), 2*c.config.Known.lastHandshake()), c.attemptLimit())
+}
+
+// needsLookup reports whether a name is not dialed as it is.
+func (c *Config) needsLookup(name string) bool {
+	_, err := netip.ParseAddrPort(name)
+	return err != nil && (c.Dial == nil || c.Resolver != nil)
+}
+
+func (c *Config) lookUp(ctx context.Context, name string) (addresses []string, err error) {
+	host, port, err := net.SplitHostPort(name)
 	if err != nil {
 		return nil, err
 	}
-	hosts, err := net.DefaultResolver.LookupHost(ctx, host)
+	resolver := c.Resolver
+	if resolver == nil {
+		resolver = net.DefaultResolver
+	}
+	hosts, err := resolver.LookupHost(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	var failures error
-	for _, i := range rand.Perm(len(hosts)) {
-		socket, err := new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(hosts[i], port))
-		if err == nil {
-			return socket, nil
-		}
-		failures = errors.Join(failures, err)
+	if len(hosts) == 0 {
+		return nil, &net.DNSError{Err: "no addresses", Name: host, IsNotFound: true}
 	}
-	return nil, failures
+	for _, host := range hosts {
+		addresses = append(addresses, net.JoinHostPort(host, port))
+	}
+	return addresses, nil
+}
+
+// open returns a link on which nothing of ZooKeeper's has been sent.
+func (c *Conn) open(ctx context.Context, to server, deadline time.Time) (*Link, error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	dial := c.config.Dial
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	socket, err := dial(ctx, "tcp", to.address)
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
+		return nil, failure.Err // the rest repeats the address
+	} else if err != nil {
+		return nil, err
+	}
+	link := newLink(c, to, socket)
+	err = link.SetDeadline(deadline)
+	if err == nil {
+		err = link.shakeHandsTLS(ctx)
+	}
+	if err != nil {
+		_ = link.Close()
+		return nil, err
+	}
+	return link, nil
 }

@@ -1,8 +1,12 @@
 package driver
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"sync"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
@@ -10,132 +14,139 @@ import (
 )
 
 const (
+	passwordSize       = 16
 	maxConnectResponse = 128
-	maxHandshakeReply  = 4 << 10
+	maxHandshakeReply  = 64 << 10
 )
 
-// greet runs the whole handshake on behalf of the zk.Conn, so that credentials
-// precede every request and one deadline covers it all.
-func (l *Link) greet(connectRequest []byte) {
-	err := l.handshake(connectRequest)
-	if l.ready = err == nil; l.ready {
-		return
+func (c *Conn) connectRequest() wire.ConnectRequest {
+	request := wire.ConnectRequest{
+		LastZxidSeen:  c.lastZxid, // a server that is behind our replies must refuse us
+		TimeoutMillis: int32(c.timeout.Milliseconds()),
+		SessionID:     c.granted.SessionID,
+		Password:      c.granted.Password,
+		ReadOnly:      wire.OptionalBool{Present: true},
 	}
-	_ = l.Close()
-	c := l.owner
-	if err = explainRefusal(err); c.hopeless(l.Server, err) {
-		err = zkconn.Because(zkconn.ErrAuthFailed, "%w", err)
+	if request.SessionID == 0 {
+		request.Password = make([]byte, passwordSize)
 	}
-	if errors.Is(err, zkconn.ErrSessionExpired) || zkconn.ClassOf(err) == zkconn.Fatal {
-		c.kill()
-		c.handler.Ended(fmt.Errorf("%s: %w", l.Server, err))
-		return
-	}
-	c.failed(l.Server, err)
+	return request
 }
 
-func (l *Link) handshake(connectRequest []byte) error {
-	if err := l.SetDeadline(l.handshakeDeadline); err != nil {
+// openSession asks for a session. If ctx ends first, it takes that back.
+func (l *Link) openSession(ctx context.Context, request wire.ConnectRequest) error {
+	l.Resumed = request.SessionID != 0
+	l.withdraw = func() { _ = l.Close() }
+	if !l.Resumed {
+		// The server reads this right behind the request, however late it wakes up.
+		l.withdraw = sync.OnceFunc(l.closeSession)
+	}
+	if _, err := l.Conn.Write(framed(func(c *wire.Codec) { c.ConnectRequest(&request) })); err != nil {
 		return err
 	}
-	if err := l.shakeHandsTLS(); err != nil {
+	stop := context.AfterFunc(ctx, l.withdraw)
+	defer stop()
+
+	frame, err := wire.ReadFrame(l.in, nil, maxConnectResponse)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return errSilent
+	} else if err != nil {
+		return fmt.Errorf("no ZooKeeper handshake: %w", err)
+	}
+	decoder := wire.Decoder(frame)
+	decoder.ConnectResponse(&l.granted)
+	l.SessionID, l.Timeout = l.granted.SessionID, time.Duration(l.granted.TimeoutMillis)*time.Millisecond
+	switch {
+	case decoder.Err() != nil:
+		return fmt.Errorf("no ZooKeeper handshake: %w", decoder.Err())
+	case l.SessionID != 0 && l.Timeout > 0:
+		return nil
+	case l.Resumed:
+		return zkconn.ErrSessionExpired
+	}
+	return errors.New("granted no session")
+}
+
+func (l *Link) closeSession() { l.write(request(FirstXid, wire.Op{Code: wire.OpClose})) }
+
+// discard closes a link that lost to another, and a session that it created.
+func (l *Link) discard() {
+	l.withdraw()
+	// Closing with the reply unread would reset the connection, and could lose our request.
+	_, _ = io.CopyN(io.Discard, l.in, maxHandshakeReply)
+	_ = l.Close()
+}
+
+// prepare makes a link that has the session ready for requests, or closes it.
+func (l *Link) prepare() error {
+	err := l.authenticate()
+	if err == nil && l.owner.lastReady.IsZero() {
+		err = l.vetServer()
+	}
+	if err == nil {
+		err = l.SetDeadline(time.Time{})
+	}
+	if err != nil {
+		_ = l.Close()
 		return err
 	}
-	if err := l.openSession(connectRequest); err != nil {
+	l.ready = true
+	l.noteBytes()
+	return nil
+}
+
+// authenticate sends the credentials, which must precede every request.
+func (l *Link) authenticate() error {
+	config, deadline := &l.owner.config, time.Now().Add(l.owner.attemptLimit())
+	if err := l.SetDeadline(deadline); err != nil {
 		return err
 	}
-	if login := l.owner.config.SASL; login != nil {
-		if err := l.logIn(*login); err != nil {
+	if config.SASL != nil {
+		ctx, cancel := context.WithDeadline(l.owner.alive, deadline)
+		defer cancel()
+		if err := l.logIn(ctx, config.SASL); err != nil {
 			return err
 		}
 	}
-	for _, credential := range l.owner.config.Credentials {
+	for _, credential := range config.Credentials {
 		auth := wire.Op{Code: wire.OpAuth, Scheme: credential.Scheme, Data: credential.Secret}
 		if _, err := l.ask(wire.XidAuth, auth); err != nil {
 			return fmt.Errorf("credentials of scheme %q: %w", credential.Scheme, err)
 		}
 	}
-	if l.owner.lastReady.IsZero() {
-		if err := l.vetServer(); err != nil {
-			return err
-		}
-	}
-	return l.SetDeadline(time.Time{})
-}
-
-func (l *Link) openSession(connectRequest []byte) error {
-	var request wire.ConnectRequest
-	decoder := wire.Decoder(connectRequest)
-	decoder.ConnectRequest(&request)
-	// The zk.Conn has seen none of our replies, and a server that is behind them must refuse us.
-	request.LastZxidSeen = l.owner.lastZxid
-	request.ReadOnly.Present = true
-
-	l.Opened, l.Resumed = time.Now(), request.SessionID != 0
-	if _, err := l.Conn.Write(framed(func(c *wire.Codec) { c.ConnectRequest(&request) })); err != nil {
-		return err
-	}
-	frame, err := wire.ReadFrame(l.in, nil, maxConnectResponse)
-	if err != nil {
-		return fmt.Errorf("no ZooKeeper handshake: %w", err)
-	}
-	var response wire.ConnectResponse
-	decoder = wire.Decoder(frame)
-	if decoder.ConnectResponse(&response); decoder.Err() != nil {
-		return fmt.Errorf("no ZooKeeper handshake: %w", decoder.Err())
-	}
-	if response.SessionID == 0 || response.TimeoutMillis <= 0 {
-		if !l.Resumed {
-			return errors.New("the server granted no session")
-		}
-		return zkconn.ErrSessionExpired
-	}
-	l.SessionID, l.Timeout = response.SessionID, time.Duration(response.TimeoutMillis)*time.Millisecond
-	l.owner.timeout = l.Timeout
-	// Even if the rest fails, the zk.Conn learns of the session and resumes it.
-	l.forDriver = framed(func(c *wire.Codec) { c.ConnectResponse(&response) })
 	return nil
 }
 
-// vetServer refuses a server that is too old, and keeps a new session from
-// reading older state than its predecessor saw.
-func (l *Link) vetServer() error {
-	_, err := l.ask(FirstXid, wire.Op{Code: wire.OpSync, Path: "/"}, wire.Op{Code: wire.OpGetEphemerals, Path: "/"})
-	if errors.Is(err, zkconn.ErrUnsupported) {
-		return zkconn.Because(err, "ZooKeeper 3.6 or later is required")
+// ask sends a request of the handshake and returns its result.
+func (l *Link) ask(xid int32, op wire.Op) (wire.Result, error) {
+	result := wire.Result{Code: op.Code}
+	if _, err := l.Conn.Write(request(xid, op)); err != nil {
+		return result, err
 	}
-	return err
+	header, body, err := l.readReply()
+	if err != nil {
+		return result, err
+	}
+	if header.Err != wire.OK {
+		return result, handshakeError(header.Err)
+	}
+	body.Result(&result)
+	return result, body.Err()
 }
 
-// ask sends requests together and returns the result of the last.
-func (l *Link) ask(xid int32, ops ...wire.Op) (wire.Result, error) {
-	var frames []byte
-	for _, op := range ops {
-		frames = append(frames, framed(func(c *wire.Codec) {
-			c.RequestHeader(&wire.RequestHeader{Xid: xid, Op: op.Code})
-			c.Op(&op)
-		})...)
+func (l *Link) readReply() (header wire.ReplyHeader, body wire.Codec, err error) {
+	frame, err := wire.ReadFrame(l.in, nil, maxHandshakeReply)
+	if err != nil {
+		return header, body, err
 	}
-	if _, err := l.Conn.Write(frames); err != nil {
-		return wire.Result{}, err
+	body = wire.Decoder(frame)
+	body.ReplyHeader(&header)
+	return header, body, body.Err()
+}
+
+func handshakeError(code wire.ErrCode) error {
+	if code.Transient() || code == wire.ErrThrottled {
+		return fmt.Errorf("is too busy or lost its leader: it answered with code %d", code)
 	}
-	var result wire.Result
-	for _, op := range ops {
-		frame, err := wire.ReadFrame(l.in, nil, maxHandshakeReply)
-		if err != nil {
-			return result, err
-		}
-		var header wire.ReplyHeader
-		reply := wire.Decoder(frame)
-		if reply.ReplyHeader(&header); header.Err.Transient() {
-			return result, zkconn.ErrConnectionLost
-		} else if header.Err != wire.OK {
-			return result, FromCode(header.Err)
-		}
-		result = wire.Result{Code: op.Code}
-		if reply.Result(&result); reply.Err() != nil {
-			return result, reply.Err()
-		}
-	}
-	return result, nil
+	return FromCode(code)
 }

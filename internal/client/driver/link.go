@@ -22,38 +22,39 @@ const (
 	keptFrameSize  = 32 << 10
 )
 
-var errNotReady = errors.New("handshake failed")
-
 // Link is one connection to one server. To the zk.Conn it is a net.Conn that
 // carries only the zk.Conn's own traffic.
 type Link struct {
 	net.Conn
 
 	// These are set before the handler hears of the link.
-	Server    string
+	Server    string // the address that was dialed
 	SessionID int64
 	Timeout   time.Duration // as negotiated
 	Opened    time.Time     // when the handshake was sent
 	Resumed   bool          // false if the handshake created the session
 
-	owner             *Conn
-	socket            net.Conn // below TLS
-	unbind            func() bool
-	handshakeDeadline time.Time
-	greeted, ready    bool
+	owner          *Conn
+	server         server
+	socket         net.Conn // below TLS
+	unbind         func() bool
+	granted        wire.ConnectResponse
+	withdraw       func() // takes back the request for a session
+	greeted, ready bool
 
 	in        *bufio.Reader
 	frame     []byte
 	forDriver []byte
-	renewed   time.Time
+	readLimit time.Time
 	readErr   error
 
-	mu    sync.Mutex
-	pings []time.Time
+	mu      sync.Mutex
+	pings   []time.Time
+	traffic traffic
 }
 
-func newLink(owner *Conn, server string, socket net.Conn, deadline time.Time) *Link {
-	l := &Link{Conn: secured(socket, owner.config.TLS, server), Server: server, owner: owner, socket: socket, handshakeDeadline: deadline}
+func newLink(owner *Conn, to server, socket net.Conn) *Link {
+	l := &Link{Conn: secured(socket, owner.config.TLS, to), Server: to.address, owner: owner, server: to, socket: socket}
 	l.in = bufio.NewReaderSize(patientReader{l}, readBufferSize)
 	l.unbind = context.AfterFunc(owner.alive, func() { _ = socket.Close() })
 	return l
@@ -61,9 +62,23 @@ func newLink(owner *Conn, server string, socket net.Conn, deadline time.Time) *L
 
 // Send writes whole frames. A failure closes the link, which the reader reports.
 func (l *Link) Send(frames []byte) {
-	if _, err := l.Conn.Write(frames); err != nil {
+	if l.noteUploads(frames) {
+		l.ping()
+	}
+	l.write(frames)
+}
+
+func (l *Link) write(data []byte) {
+	if _, err := l.Conn.Write(data); err != nil {
 		_ = l.Close()
 	}
+}
+
+func (l *Link) ping() {
+	l.mu.Lock()
+	l.pings = append(l.pings, time.Now())
+	l.mu.Unlock()
+	l.write(request(wire.XidPing, wire.Op{Code: wire.OpPing}))
 }
 
 // Close drops the connection, without a TLS farewell, which could block. The session goes on.
@@ -81,20 +96,21 @@ func (l *Link) SetWriteDeadline(time.Time) error { return nil }
 // Write takes one frame from the zk.Conn. It never fails, because the zk.Conn
 // can hang for good after a write error; the next Read fails instead.
 func (l *Link) Write(frame []byte) (int, error) {
-	if !l.greeted {
+	if !l.greeted { // the handshake is done already
 		l.greeted = true
-		l.greet(frame[4:])
+		l.forDriver = framed(func(c *wire.Codec) { c.ConnectResponse(&l.granted) })
+		l.askForMembers()
 		return len(frame), nil
 	}
 	var header wire.RequestHeader
-	request := wire.Decoder(frame[4:])
-	request.RequestHeader(&header)
+	decoder := wire.Decoder(frame[4:])
+	decoder.RequestHeader(&header)
 	if header.Op == wire.OpPing {
-		l.mu.Lock()
-		l.pings = append(l.pings, time.Now())
-		l.mu.Unlock()
+		l.ping()
+		l.askForMembers()
+	} else {
+		l.write(frame)
 	}
-	l.Send(frame)
 	return len(frame), nil
 }
 
@@ -102,10 +118,8 @@ func (l *Link) Write(frame []byte) (int, error) {
 // zk.Conn arrives.
 func (l *Link) Read(p []byte) (int, error) {
 	for len(l.forDriver) == 0 {
-		if !l.ready {
-			return 0, errNotReady
-		}
-		if l.readErr = l.dispatch(); l.readErr != nil {
+		l.readErr = l.dispatch()
+		if l.readErr != nil {
 			_ = l.Close()
 			return 0, l.readErr
 		}
@@ -132,20 +146,28 @@ func (l *Link) dispatch() error {
 
 	var header wire.ReplyHeader
 	body := wire.Decoder(frame)
-	if body.ReplyHeader(&header); body.Err() != nil {
+	body.ReplyHeader(&header)
+	if body.Err() != nil {
 		return body.Err()
 	}
 	switch handler := l.owner.handler; {
 	case header.Xid >= FirstXid:
 		l.owner.lastZxid = max(l.owner.lastZxid, header.Zxid)
+		l.noteReply(header.Xid)
 		handler.Reply(header, body.Bytes(), tooLarge)
+	case header.Xid == xidMembers:
+		if header.Err == wire.OK && tooLarge == nil {
+			l.learnMembers(body.Bytes())
+		}
 	case header.Xid == wire.XidEvent:
 		var event wire.Event
-		if body.Event(&event); body.Err() == nil {
+		body.Event(&event)
+		if body.Err() == nil {
 			handler.Event(event)
 		}
 	case header.Xid == wire.XidPing:
-		if sent, ok := l.oldestPing(); ok && header.Err == wire.OK {
+		sent, ok := l.takeOldestPing()
+		if ok && header.Err == wire.OK {
 			handler.Ponged(sent)
 		}
 	default:
@@ -156,13 +178,14 @@ func (l *Link) dispatch() error {
 
 func (l *Link) skipBody(size int) (header []byte, err error) {
 	header = make([]byte, wire.ReplyHeaderSize)
-	if _, err = io.ReadFull(l.in, header); err == nil {
+	_, err = io.ReadFull(l.in, header)
+	if err == nil {
 		_, err = l.in.Discard(size - len(header))
 	}
 	return header, err
 }
 
-func (l *Link) oldestPing() (sent time.Time, ok bool) {
+func (l *Link) takeOldestPing() (sent time.Time, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.pings) == 0 {
@@ -180,17 +203,9 @@ func framed(encode func(*wire.Codec)) []byte {
 	return c.Bytes()
 }
 
-// patientReader gives up after two thirds of the session timeout without a
-// byte, which is two unanswered pings.
-type patientReader struct{ link *Link }
-
-func (r patientReader) Read(p []byte) (int, error) {
-	l := r.link
-	if l.ready && time.Since(l.renewed) > l.Timeout/32 {
-		l.renewed = time.Now()
-		if err := l.Conn.SetReadDeadline(l.renewed.Add(l.Timeout * 2 / 3)); err != nil {
-			return 0, err
-		}
-	}
-	return l.Conn.Read(p)
+func request(xid int32, op wire.Op) []byte {
+	return framed(func(c *wire.Codec) {
+		c.RequestHeader(&wire.RequestHeader{Xid: xid, Op: op.Code})
+		c.Op(&op)
+	})
 }

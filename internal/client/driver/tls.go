@@ -1,33 +1,33 @@
 package driver
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
-// A name may stand for several servers, so one round need not have met them all.
-const refusedRoundsLimit = 5
-
 // secured returns socket under TLS, if that is configured. The handshake is still to come.
-func secured(socket net.Conn, config *tls.Config, server string) net.Conn {
+func secured(socket net.Conn, config *tls.Config, to server) net.Conn {
 	if config == nil {
 		return socket
 	}
 	if config.ServerName == "" {
 		config = config.Clone()
-		config.ServerName, _, _ = net.SplitHostPort(server)
+		config.ServerName = to.host()
 	}
 	return tls.Client(socket, config)
 }
 
-func (l *Link) shakeHandsTLS() error {
+func (l *Link) shakeHandsTLS(ctx context.Context) error {
 	conn, ok := l.Conn.(*tls.Conn)
 	if !ok || l.owner.config.TLS == nil {
 		return nil
 	}
-	err := conn.Handshake()
+	err := conn.HandshakeContext(ctx)
 	if err == nil || refusedByTLS(err) {
 		return err
 	}
@@ -48,28 +48,13 @@ func alerted(err error) bool {
 	return ok && failure.Op == "remote error"
 }
 
-// hopeless counts a failed handshake, and reports whether a client that has
-// never been connected is turned down by every server. Later refusals are
-// retried: certificates get rotated, and servers mended.
-func (c *Conn) hopeless(server string, err error) bool {
-	if !c.config.FirstSession || !c.lastReady.IsZero() || !refusedByTLS(err) {
-		return false
+// explainTLS marks a refusal by TLS as such, and leaves other errors alone.
+func explainTLS(err error) error {
+	if !refusedByTLS(err) {
+		return err
 	}
-	if c.refusals == nil {
-		c.refusals = map[string]int{}
-	}
-	c.refusals[server]++
-	for _, other := range c.config.Servers {
-		if c.refusals[other] < refusedRoundsLimit {
-			return false
-		}
-	}
-	return true
-}
-
-func explainRefusal(err error) error {
 	if alerted(err) {
-		return fmt.Errorf("the server refused the TLS connection; the client certificate may be missing or untrusted: %w", err)
+		err = fmt.Errorf("the server refused the TLS connection; the client certificate may be missing or untrusted: %w", err)
 	}
-	return err
+	return refusal{err, zkconn.ErrAuthFailed}
 }

@@ -177,7 +177,7 @@ var errGaveUp = zkconn.Because(zkconn.ErrConnectionLost, "the retry policy gave 
 // interrupted explains a call whose context ended, with the outage that held it up.
 func (s *Session) interrupted(ctx context.Context) error {
 	if outage := s.outage.Load(); outage != nil {
-		return fmt.Errorf("%w (%w: %s)", zkconn.Ended(ctx), zkconn.ErrConnectionLost, *outage)
+		return fmt.Errorf("%w (%w: %w)", zkconn.Ended(ctx), zkconn.ErrConnectionLost, *outage)
 	}
 	return zkconn.Ended(ctx)
 }

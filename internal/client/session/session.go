@@ -21,7 +21,7 @@ type Session struct {
 	config   *Config
 	conn     *driver.Conn
 	handle   atomic.Pointer[zkconn.Session] // nil until a server has granted the session
-	outage   atomic.Pointer[string]         // why there is no connection
+	outage   atomic.Pointer[error]          // why there is no connection
 	life     context.Context
 	cancel   context.CancelCauseFunc
 	ready    chan struct{} // closed once the session has an id
@@ -126,7 +126,7 @@ func (s *Session) disconnect(cause error) {
 	link := s.pipe.link
 	s.workers.Go(func() { _ = link.Close() })
 	s.log(zap.WarnLevel, "connection lost", zap.String("server", link.Server), zap.Error(cause))
-	s.outage.Store(new(fmt.Sprintf("%s: %v", link.Server, cause)))
+	s.outage.Store(new(errors.New(fmt.Sprint(link.Server, ": ", cause))))
 	s.abandonPipe()
 	s.client.changeState(zkconn.Suspended)
 
@@ -206,7 +206,7 @@ func (d *driverEvents) Disconnected(cause error) {
 
 func (d *driverEvents) Failed(cause error) {
 	s := (*Session)(d)
-	s.outage.Store(new(cause.Error()))
+	s.outage.Store(&cause)
 	s.log(zap.DebugLevel, "cannot connect", zap.Error(cause))
 }
 

@@ -1,14 +1,11 @@
 package driver
 
 import (
-	"bufio"
-	"net"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -28,19 +25,11 @@ func TestLogInRefusesAServerWithoutProof(t *testing.T) {
 		"does not offer SASL":   {""},
 		"not plain DIGEST-MD5":  {`nonce="n",qop="auth-conf",algorithm=md5-sess`},
 	} {
-		client, server := net.Pipe()
-		go func() {
-			defer server.Close()
-			in := bufio.NewReader(server)
-			for _, token := range replies {
-				_, _ = wire.ReadFrame(in, nil, maxHandshakeReply)
-				_, _ = server.Write(framed(func(c *wire.Codec) {
-					c.ReplyHeader(&wire.ReplyHeader{Xid: FirstXid})
-					c.Result(&wire.Result{Code: wire.OpSASL, Data: []byte(token)})
-				}))
-			}
-		}()
-		err := (&Link{Conn: client, in: bufio.NewReader(client)}).logIn(Login{"chris", "secret"})
+		err := Login{"chris", "secret"}.LogIn(t.Context(), "zk", func([]byte) ([]byte, error) {
+			reply := replies[0]
+			replies = replies[1:]
+			return []byte(reply), nil
+		})
 		assert.ErrorIs(t, err, zkconn.ErrAuthFailed)
 		assert.ErrorContains(t, err, want)
 	}

@@ -1,0 +1,296 @@
+package zkrecipes_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/embedded"
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
+	"github.com/zkrecipes/zkrecipes/internal/server/memconn"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/lock"
+)
+
+const threeServers = "127.0.0.1,127.0.0.2,127.0.0.3"
+
+// network is one embedded server behind several addresses, in simulated time.
+type network struct {
+	t      *testing.T
+	server *embedded.Server
+	links  map[string]*embedded.Link // by address
+
+	mu     sync.Mutex
+	mocks  map[string]func(net.Conn) // what answers in the server's place
+	lookUp func(ctx context.Context, host string) ([]string, error)
+	dialed []string
+}
+
+func simulate(t *testing.T, test func(t *testing.T, n *network)) {
+	synctest.Test(t, func(t *testing.T) {
+		server, err := embedded.Start(embedded.WithoutListener())
+		require.NoError(t, err)
+		t.Cleanup(func() {
+			server.Close()
+			time.Sleep(time.Second) // for mocks to end
+		})
+		n := &network{t: t, server: server, links: map[string]*embedded.Link{}, mocks: map[string]func(net.Conn){}}
+		for i := 1; i <= 3; i++ {
+			n.links[fmt.Sprintf("127.0.0.%d:2181", i)] = server.NewLink()
+		}
+		n.resolveTo("127.0.0.1", "127.0.0.2", "127.0.0.3")
+		test(t, n)
+	})
+}
+
+func (n *network) resolveTo(hosts ...string) {
+	n.resolveWith(func(context.Context, string) ([]string, error) { return hosts, nil })
+}
+
+func (n *network) resolveWith(lookUp func(context.Context, string) ([]string, error)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.lookUp = lookUp
+}
+
+func (n *network) LookupHost(ctx context.Context, host string) ([]string, error) {
+	n.mu.Lock()
+	lookUp := n.lookUp
+	n.mu.Unlock()
+	return lookUp(ctx, host)
+}
+
+func (n *network) mock(address string, serve func(net.Conn)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.mocks[address] = serve
+}
+
+func (n *network) dial(ctx context.Context, protocol, address string) (net.Conn, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.dialed = append(n.dialed, address)
+	if serve := n.mocks[address]; serve != nil {
+		near, far := memconn.Pipe()
+		go func() {
+			defer far.Close()
+			serve(far)
+		}()
+		return near, nil
+	}
+	if link := n.links[address]; link != nil {
+		return link.Dial(ctx, protocol, address)
+	}
+	return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+}
+
+// takeDialed returns the addresses that were dialed since the last call.
+func (n *network) takeDialed() (dialed []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	dialed, n.dialed = n.dialed, nil
+	return dialed
+}
+
+func (n *network) tryConnect(limit time.Duration, servers string, options ...zkrecipes.Option) (*zkrecipes.Client, error) {
+	ctx, cancel := context.WithTimeout(n.t.Context(), limit)
+	defer cancel()
+	client, err := zkrecipes.Connect(ctx, servers, append(options, zkrecipes.WithDialer(n.dial), zkrecipes.WithResolver(n))...)
+	if err == nil {
+		n.t.Cleanup(func() { client.Close() })
+	}
+	return client, err
+}
+
+func (n *network) connect(servers string, options ...zkrecipes.Option) *zkrecipes.Client {
+	n.t.Helper()
+	client, err := n.tryConnect(5*time.Second, servers, options...)
+	require.NoError(n.t, err)
+	return client
+}
+
+func staySilent(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) }
+
+func TestASilentServerCostsAMoment(t *testing.T) {
+	simulate(t, func(t *testing.T, n *network) {
+		n.mock("127.0.0.2:2181", staySilent)
+		for _, servers := range []string{threeServers, "zk.test"} {
+			for range 100 {
+				client, err := n.tryConnect(300*time.Millisecond, servers)
+				require.NoError(t, err)
+				require.NoError(t, client.Close())
+			}
+			assert.Contains(t, n.takeDialed(), "127.0.0.2:2181")
+		}
+	})
+}
+
+func TestOverlappingAttemptsLeaveOneSession(t *testing.T) {
+	simulate(t, func(t *testing.T, n *network) {
+		for _, link := range n.links {
+			link.SetDelay(time.Second)
+		}
+		client := n.connect(threeServers)
+		require.Len(t, n.takeDialed(), 3)
+		require.NoError(t, client.Sync(t.Context()))
+		assert.EqualValues(t, 1, n.server.Stats().Sessions)
+		assert.EqualValues(t, 1, n.server.Stats().Connections)
+	})
+}
+
+func TestAServerThatWakesLateKeepsNoSession(t *testing.T) {
+	simulate(t, func(t *testing.T, n *network) {
+		var frozen faults.Link
+		thaw := frozen.PauseHandshakes()
+		n.mock("127.0.0.2:2181", func(conn net.Conn) { n.relay(frozen.Wrap(conn), nil) })
+		for range 20 {
+			require.NoError(t, n.connect(threeServers).Close())
+		}
+		thaw()
+		time.Sleep(time.Second)
+		require.NotZero(t, frozen.SessionID())
+		assert.Zero(t, n.server.Stats().Sessions)
+	})
+}
+
+func TestASessionIsResumedOnceWhenEveryServerIsSlow(t *testing.T) {
+	simulate(t, func(t *testing.T, n *network) {
+		client := n.connect(threeServers)
+		session, err := client.Session(t.Context())
+		require.NoError(t, err)
+		for _, link := range n.links {
+			link.SetDelay(700 * time.Millisecond)
+			link.Cut()
+		}
+		time.Sleep(3 * time.Second)
+		require.Equal(t, zkrecipes.Connected, client.State())
+		assert.LessOrEqual(t, len(n.takeDialed()), 1+3)
+
+		time.Sleep(time.Minute)
+		assert.Empty(t, n.takeDialed(), "no other attempt takes the session away")
+		assert.NoError(t, session.Context().Err())
+	})
+}
+
+func TestNoHoldIsLostWhenOneAddressOfANameFreezes(t *testing.T) {
+	simulate(t, func(t *testing.T, n *network) {
+		var holds []*lock.Hold
+		for i := range 100 {
+			hold, err := lock.New(n.connect("zk.test"), fmt.Sprint("/lock", i)).Acquire(t.Context())
+			require.NoError(t, err)
+			holds = append(holds, hold)
+		}
+		require.Contains(t, n.takeDialed(), "127.0.0.2:2181")
+		n.links["127.0.0.2:2181"].Blackhole()
+		time.Sleep(time.Minute)
+		for _, hold := range holds {
+			require.NoError(t, hold.Context().Err())
+		}
+		assert.NotContains(t, n.takeDialed(), "127.0.0.2:2181", "a client remembers which server failed it")
+	})
+}
+
+func TestASilentServerDelaysAResumeByAMoment(t *testing.T) {
+	simulate(t, func(t *testing.T, n *network) {
+		n.resolveTo("127.0.0.1")
+		var clients []*zkrecipes.Client
+		for range 20 {
+			clients = append(clients, n.connect("zk.test"))
+		}
+		n.resolveTo("127.0.0.1", "127.0.0.2", "127.0.0.3")
+		n.mock("127.0.0.2:2181", staySilent)
+		n.links["127.0.0.1:2181"].Refuse()
+		time.Sleep(300 * time.Millisecond)
+		for _, client := range clients {
+			require.Equal(t, zkrecipes.Connected, client.State())
+		}
+		assert.Contains(t, n.takeDialed(), "127.0.0.2:2181")
+	})
+}
+
+func TestKnownAddressesOutlastTheNameServer(t *testing.T) {
+	for name, lookUp := range map[string]func(context.Context, string) ([]string, error){
+		"failing": func(context.Context, string) ([]string, error) { return nil, &net.DNSError{IsTemporary: true} },
+		"silent": func(ctx context.Context, _ string) ([]string, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		},
+	} {
+		simulate(t, func(t *testing.T, n *network) {
+			client := n.connect("zk.test")
+			n.resolveWith(lookUp)
+			for _, link := range n.links {
+				link.Expire()
+			}
+			time.Sleep(time.Second)
+			assert.Equal(t, zkrecipes.Connected, client.State(), name)
+		})
+	}
+}
+
+func TestAFailureSaysWhatEachServerDid(t *testing.T) {
+	simulate(t, func(t *testing.T, n *network) {
+		n.mock("127.0.0.1:2181", staySilent)
+		n.mock("127.0.0.2:2181", func(conn net.Conn) {
+			word := make([]byte, 4)
+			_, _ = io.ReadFull(conn, word)
+			if string(word) == "srvr" {
+				_, _ = io.WriteString(conn, "This ZooKeeper instance is not currently serving requests\n")
+			}
+		})
+		n.mock("127.0.0.3:2181", func(net.Conn) {})
+		n.resolveWith(func(_ context.Context, host string) ([]string, error) {
+			if host == "gone.test" {
+				return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+			}
+			return []string{"127.0.0.1", "127.0.0.2"}, nil
+		})
+		_, err := n.tryConnect(3*time.Second, "zk.test,127.0.0.3,127.0.0.4,gone.test")
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		failure, ok := errors.AsType[*zkrecipes.ServersError](err)
+		require.True(t, ok)
+		require.Len(t, failure.Servers, 5)
+		for i, want := range []string{
+			"zk.test:2181 at 127.0.0.1:2181: accepts the connection, but does not answer",
+			"zk.test:2181 at 127.0.0.2:2181: is up, but serves no requests: it has no quorum",
+			"127.0.0.3:2181: closed the connection",
+			"127.0.0.4:2181: connection refused",
+			"gone.test:2181: lookup gone.test: no such host",
+		} {
+			assert.Contains(t, failure.Servers[i].String(), want)
+			assert.ErrorContains(t, err, want)
+		}
+		assert.ErrorIs(t, failure.Servers[3].Err, syscall.ECONNREFUSED)
+	})
+}
+
+// The listener is never served: the kernel accepts for it, as for a frozen process.
+func TestConnectOverSocketsPassesAFrozenServer(t *testing.T) {
+	t.Parallel()
+	frozen, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer frozen.Close()
+	servers := frozen.Addr().String() + "," + zktest.New(t).Addr()
+	var connects sync.WaitGroup
+	for range 20 {
+		connects.Go(func() {
+			// Waiting the frozen server out would take half the session timeout.
+			client, err := zkrecipes.Connect(zktest.Context(t), servers, zkrecipes.WithSessionTimeout(time.Hour))
+			if assert.NoError(t, err) {
+				client.Close()
+			}
+		})
+	}
+	connects.Wait()
+}
