@@ -13,6 +13,7 @@ package codec
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 )
@@ -22,6 +23,38 @@ import (
 type Codec[T any] interface {
 	Encode(T) ([]byte, error)
 	Decode([]byte) (T, error)
+}
+
+var (
+	// ErrNil is a nil codec.
+	ErrNil = errors.New("the codec is nil")
+	// ErrNoValue is a null or a nil pointer where a value is needed.
+	ErrNoValue = errors.New("null is not a value")
+)
+
+// Encode is c.Encode, with an error in place of a panic or for a nil codec.
+func Encode[T any](c Codec[T], value T) (data []byte, err error) {
+	if c == nil {
+		return nil, ErrNil
+	}
+	defer catch(&err)
+	return c.Encode(value)
+}
+
+// Decode is c.Decode, with an error in place of a panic or for a nil codec, so
+// that no stored bytes can crash their reader.
+func Decode[T any](c Codec[T], data []byte) (value T, err error) {
+	if c == nil {
+		return value, ErrNil
+	}
+	defer catch(&err)
+	return c.Decode(data)
+}
+
+func catch(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("the codec panicked: %v", cause)
+	}
 }
 
 // New makes a codec of two functions.
@@ -52,23 +85,51 @@ func String() Codec[string] {
 }
 
 // JSON stores values as encoding/json does. It also reads text that starts
-// with a byte-order mark, as some editors save it.
+// with a byte-order mark, as some editors save it. It refuses null with
+// [ErrNoValue], except for a type that is written so, such as a nil slice or map.
 func JSON[T any]() Codec[T] {
 	return Of[T](json.Marshal, func(data []byte, into any) error {
-		return json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), into)
+		data = bytes.TrimPrefix(data, []byte("\ufeff"))
+		if isNull(data) {
+			if zero, err := json.Marshal(new(T)); err != nil || !isNull(zero) {
+				return ErrNoValue
+			}
+		}
+		return json.Unmarshal(data, into)
 	})
 }
 
+func isNull(data []byte) bool { return string(bytes.TrimSpace(data)) == "null" }
+
 // Of adapts a pair of functions in the style of encoding/json, whose unmarshal
-// fills in a *T.
+// fills in a *T. A nil pointer or interface is refused with [ErrNoValue].
 func Of[T any](marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) Codec[T] {
-	return New(
-		func(value T) ([]byte, error) { return marshal(&value) },
-		func(data []byte) (value T, err error) {
-			err = unmarshal(data, &value)
-			return value, err
-		},
-	)
+	return marshaler[T]{marshal, unmarshal}
+}
+
+type marshaler[T any] struct {
+	marshal   func(any) ([]byte, error)
+	unmarshal func([]byte, any) error
+}
+
+func (m marshaler[T]) Encode(value T) ([]byte, error) {
+	if isNil(&value) {
+		return nil, ErrNoValue
+	}
+	return m.marshal(&value)
+}
+
+func (m marshaler[T]) Decode(data []byte) (value T, err error) {
+	err = m.unmarshal(data, &value)
+	if err == nil && isNil(&value) {
+		err = ErrNoValue
+	}
+	return value, err
+}
+
+func isNil[T any](value *T) bool {
+	kind := reflect.TypeFor[T]().Kind()
+	return (kind == reflect.Pointer || kind == reflect.Interface) && reflect.ValueOf(value).Elem().IsNil()
 }
 
 // OfMessage adapts a pair of functions in the style of protobuf, where a value

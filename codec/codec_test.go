@@ -66,3 +66,33 @@ func TestOfMessageAdaptsPointersThatImplementAnInterface(t *testing.T) {
 	_, err = misfit.Decode(nil)
 	require.ErrorContains(t, err, "does not implement")
 }
+
+func refusesNull[T any](t *testing.T) {
+	t.Helper()
+	for _, text := range []string{"null", "\ufeff null\r\n"} {
+		_, err := codec.JSON[T]().Decode([]byte(text))
+		require.ErrorIs(t, err, codec.ErrNoValue, "%T from %q", *new(T), text)
+	}
+}
+
+func TestNullIsNotTakenForAValue(t *testing.T) {
+	refusesNull[*limits](t)
+	refusesNull[limits](t)
+	refusesNull[int](t)
+	refusesNull[string](t)
+	refusesNull[any](t)
+	_, err := codec.JSON[*limits]().Encode(nil)
+	require.ErrorIs(t, err, codec.ErrNoValue, "it could not be read back")
+
+	roundTrip(t, codec.JSON[[]int](), nil, "null")
+	roundTrip(t, codec.JSON[map[string]int](), nil, "null")
+}
+
+func TestABrokenCodecGivesAnError(t *testing.T) {
+	for want, broken := range map[string]codec.Codec[int]{"is nil": nil, "panicked": codec.New[int](nil, nil)} {
+		_, err := codec.Encode(broken, 1)
+		require.ErrorContains(t, err, want)
+		_, err = codec.Decode(broken, nil)
+		require.ErrorContains(t, err, want)
+	}
+}
