@@ -28,7 +28,7 @@ type connection struct {
 	ca, cert, key, serverName          string
 	sessionTimeout, connectTimeout     time.Duration
 	password                           string
-	noPrompt                           bool
+	noPrompt, passCredentials          bool
 }
 
 func (c *connection) addFlags(to *pflag.FlagSet) {
@@ -45,6 +45,7 @@ func (c *connection) addFlags(to *pflag.FlagSet) {
 	f.StringVar(&c.cert, "tls-cert", "", "PEM `file` with a client certificate")
 	f.StringVar(&c.key, "tls-key", "", "PEM `file` with its key, if that is apart")
 	f.StringVar(&c.serverName, "tls-server-name", "", "`name` to expect in every server's certificate")
+	f.BoolVar(&c.passCredentials, "pass-credentials", false, "let a COMMAND see $ZK_PASSWORD and the variables that name keys")
 	f.VisitAll(func(flag *pflag.Flag) { flag.Usage += " [$" + variableFor(flag) + "]" })
 	c.flags = f
 	to.AddFlagSet(f)

@@ -3,105 +3,198 @@
 package main
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"os/signal"
+	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
 
+// The guard is a second process, and the parent of a user's command. It acts when
+// zkr cannot: it kills the command's descendants if zkr dies, and pauses them
+// while zkr is stopped.
+//
+// It reports three numbers, a line each: 0 when it is up, the command's process
+// id or a negated errno, and the command's status. Its orders are a line of
+// settings, and then single bytes. The end of the orders means kill.
 const guardArgument = "__guard"
 
-// guard is a second process that acts on a command's group when zkr cannot: it
-// kills the group if zkr dies, and pauses it while zkr is stopped.
+const (
+	orderBeat byte = iota
+	orderTerminate
+)
+
+const pollInterval = 2 * time.Millisecond
+
+// tally counts the live processes that a signal was sent to.
+type tally struct{ reached, refused int }
+
+func (t *tally) add(sendErr error) {
+	if sendErr == nil {
+		t.reached++
+	} else if errors.Is(sendErr, syscall.EPERM) {
+		t.refused++
+	}
+}
+
 type guard struct {
-	process  *exec.Cmd
-	lifeline io.Writer
-	silence  context.CancelFunc
-}
-
-func startGuard() (*guard, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	g := &guard{process: exec.Command(self, guardArgument), silence: func() {}}
-	g.process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of what hits our group
-	if g.lifeline, err = g.process.StdinPipe(); err != nil {
-		return nil, err
-	}
-	return g, g.process.Start()
-}
-
-// entrust names the group, and then sends a beat every half grace for as long as held lasts.
-func (g *guard) entrust(held context.Context, group int, grace time.Duration) error {
-	// Twice the grace lets zkr act first, and is still half of the lease's margin.
-	if _, err := fmt.Fprintln(g.lifeline, group, int64(2*grace)); err != nil {
-		return err
-	}
-	held, g.silence = context.WithCancel(held)
-	go func() {
-		for ; held.Err() == nil; time.Sleep(grace / 2) {
-			_, _ = g.lifeline.Write([]byte{0})
-		}
-	}()
-	return nil
-}
-
-func (g *guard) dismiss() {
-	g.silence()
-	_ = g.process.Process.Kill()
-	_ = g.process.Wait()
+	group     int           // the command's process id, and that of its group
+	exited    atomic.Bool   // the command itself has
+	childless chan struct{} // closed when no child is left to wait for
 }
 
 // runAsGuard reports whether this process was started as a guard, and if so does the job.
 func runAsGuard() bool {
-	if len(os.Args) != 2 || os.Args[1] != guardArgument {
+	if len(os.Args) < 5 || os.Args[1] != guardArgument {
 		return false
 	}
-	signal.Ignore(forwardedSignals...)
-	var group int
+	catchForwarded(make(chan os.Signal, 1)) // the command would inherit an Ignore
+	signal.Ignore(syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
+	orders, reports := inheritedFile(os.Args[2]), inheritedFile(os.Args[3])
+	fmt.Fprintln(reports, 0)
 	var patience time.Duration
-	if _, err := fmt.Scanln(&group, &patience); err == nil && group > 1 {
-		pauseInSilence(group, patience, beatsFrom(os.Stdin))
-		_ = syscall.Kill(-group, syscall.SIGKILL)
+	var foreground bool
+	if _, err := fmt.Fscanln(orders, &patience, &foreground); err != nil {
+		return true
 	}
+	pid, err := startInOwnGroup(os.Args[4:], foreground)
+	if err != nil {
+		errno := syscall.ENOENT
+		errors.As(err, &errno)
+		fmt.Fprintln(reports, -int(errno))
+		return true
+	}
+	fmt.Fprintln(reports, pid)
+	g := &guard{group: pid, childless: make(chan struct{})}
+	go g.reap(reports)
+	g.obey(bytesOf(orders), patience)
+	g.kill()
 	return true
 }
 
-func beatsFrom(lifeline io.Reader) <-chan struct{} {
-	beats := make(chan struct{})
-	go func() {
-		defer close(beats)
-		for beat := make([]byte, 1); ; beats <- struct{}{} {
-			if _, err := lifeline.Read(beat); err != nil {
-				return
-			}
-		}
-	}()
-	return beats
+func inheritedFile(number string) *os.File {
+	fd, _ := strconv.Atoi(number)
+	return privateFile(fd)
 }
 
-// pauseInSilence returns when the beats end for good. A pause, unlike a kill,
-// costs nothing if zkr was only slow.
-func pauseInSilence(group int, patience time.Duration, beats <-chan struct{}) {
-	for owed := 0; ; {
-		select {
-		case <-time.After(patience):
-			_ = syscall.Kill(-group, syscall.SIGSTOP)
-			// A zkr that wakes up may beat once before it sees that its lease is over.
-			owed = 2
-		case _, alive := <-beats:
-			if !alive {
+func startInOwnGroup(argv []string, foreground bool) (pid int, err error) {
+	if err := adoptOrphans(); err != nil {
+		return 0, err
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Foreground: foreground}
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	return cmd.Process.Pid, nil
+}
+
+// reap waits for the command, and for the orphans that fall to the guard.
+func (g *guard) reap(reports io.Writer) {
+	defer close(g.childless)
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, 0, nil)
+		if errors.Is(err, syscall.ECHILD) {
+			return
+		}
+		if pid == g.group && !g.exited.Load() {
+			g.exited.Store(true)
+			fmt.Fprintln(reports, statusOf(status))
+		}
+	}
+}
+
+// statusOf counts death by a signal as shells do.
+func statusOf(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
+
+func bytesOf(r io.Reader) <-chan byte {
+	bytes := make(chan byte)
+	go func() {
+		defer close(bytes)
+		one := make([]byte, 1)
+		for {
+			if _, err := r.Read(one); err != nil {
 				return
 			}
-			if owed == 1 {
-				_ = syscall.Kill(-group, syscall.SIGCONT)
-			}
-			owed = max(owed-1, 0)
+			bytes <- one[0]
 		}
+	}()
+	return bytes
+}
+
+// obey returns when the orders end, or nothing is left to guard. It answers
+// silence with a pause, which unlike a kill costs nothing if zkr was only slow.
+func (g *guard) obey(orders <-chan byte, patience time.Duration) {
+	owed := 0 // beats, before the pause ends
+	var poll <-chan time.Time
+	silence := time.NewTicker(patience)
+	for !g.allGone() {
+		select {
+		case <-poll:
+		case <-silence.C:
+			g.pause()
+			// A zkr that wakes up may beat once before it sees that its lease is over.
+			owed = 2
+		case order, open := <-orders:
+			switch {
+			case !open:
+				return
+			case order == orderTerminate:
+				poll = time.Tick(pollInterval)
+				if !g.allGone() {
+					signalDescendants(g.group, syscall.SIGTERM)
+				}
+			default:
+				if owed == 1 {
+					signalDescendants(g.group, syscall.SIGCONT)
+				}
+				owed = max(owed-1, 0)
+				silence.Reset(patience)
+			}
+		}
+	}
+}
+
+// pause signals again while more turn up: one may have forked after it was listed.
+func (g *guard) pause() {
+	for before := -1; ; {
+		now := signalDescendants(g.group, syscall.SIGSTOP).reached
+		if now <= before {
+			return
+		}
+		before = now
+	}
+}
+
+func (g *guard) allGone() bool {
+	select {
+	case <-g.childless:
+		return errors.Is(syscall.Kill(-g.group, 0), syscall.ESRCH)
+	default:
+		return false
+	}
+}
+
+func (g *guard) kill() {
+	for !g.allGone() {
+		exited := g.exited.Load()
+		left := signalDescendants(g.group, syscall.SIGKILL)
+		if exited && left.reached == 0 && left.refused > 0 {
+			fmt.Fprintln(os.Stderr, "zkr: the command leaves processes of another user behind, which zkr may not end")
+			return
+		}
+		time.Sleep(pollInterval)
 	}
 }

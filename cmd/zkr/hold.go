@@ -19,7 +19,7 @@ import (
 
 const supervisionHelp = `COMMAND gets the fencing token in $ZKR_TOKEN and the path in $ZKR_PATH. Signals
 are passed on to it, and its exit code is returned. If the hold is in danger,
-its whole process group is ended before anyone else can be granted.`
+it is ended with its descendants before anyone else can be granted.`
 
 // pathAndCommand accepts "PATH -- COMMAND".
 func pathAndCommand(command *cobra.Command, args []string) error {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -16,34 +17,118 @@ import (
 
 var forwardedSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2}
 
-// processGroup is a command with its descendants.
-type processGroup struct {
-	id         int
-	guard      *guard
-	foreground bool // it has our terminal
+// processes is a command with its descendants, which zkr steers through their guard.
+type processes struct {
+	exited     chan int      // gets the command's status
+	gone       chan struct{} // closed when the guard has exited
+	guard      *exec.Cmd
+	orders     *os.File
+	reports    *os.File
+	group      int
+	foreground bool // they have our terminal
 }
 
-func startGroup(held context.Context, cmd *exec.Cmd, grace time.Duration) (*processGroup, error) {
+func startProcesses(held context.Context, cmd *exec.Cmd, margin time.Duration) (*processes, error) {
 	// Ctrl-Z would cost the hold. The command inherits this.
 	signal.Ignore(syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
-	guard, err := startGuard()
-	if err != nil {
-		return nil, fmt.Errorf("start the command's guard: %w", err)
-	}
-	owner, err := unix.IoctlGetInt(syscall.Stdin, unix.TIOCGPGRP)
-	g := &processGroup{guard: guard, foreground: err == nil && cmd.Stdin == os.Stdin && owner == ownGroup()}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Foreground: g.foreground}
-	if err := cmd.Start(); err != nil {
-		g.dismiss()
+	if err := adoptOrphans(); err != nil {
 		return nil, err
 	}
-	g.id = cmd.Process.Pid
-	if err := guard.entrust(held, g.id, grace); err != nil {
-		g.end(0)
-		_ = cmd.Wait()
-		return nil, fmt.Errorf("the command's guard is gone: %w", err)
+	owner, err := unix.IoctlGetInt(syscall.Stdin, unix.TIOCGPGRP)
+	p := &processes{exited: make(chan int, 1), gone: make(chan struct{}), foreground: err == nil && cmd.Stdin == os.Stdin && owner == ownGroup()}
+	if err := p.startGuard(cmd); err != nil {
+		return nil, fmt.Errorf("start the command's guard: %w", err)
 	}
-	return g, nil
+	// Twice the margin lets zkr act first, and is still half of what the lease leaves.
+	if err := p.startCommand(held, 2*margin); err != nil {
+		p.end(time.After(0))
+		return nil, fmt.Errorf("%s: %w", cmd.Path, err)
+	}
+	go p.beat(held, margin/2)
+	go func() {
+		status, err := p.report()
+		if err != nil { // the guard was killed, and end kills the command
+			status = 128 + int(syscall.SIGKILL)
+		}
+		p.exited <- status
+	}()
+	return p, nil
+}
+
+// startGuard passes its pipes under the numbers that they have here, so that the
+// command still gets any descriptor 3 and 4 that zkr was given.
+func (p *processes) startGuard(cmd *exec.Cmd) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	var orders, reports [2]int
+	if err := syscall.Pipe(orders[:]); err != nil {
+		return err
+	}
+	defer syscall.Close(orders[0])
+	p.orders = privateFile(orders[1])
+	if err := syscall.Pipe(reports[:]); err != nil {
+		return err
+	}
+	defer syscall.Close(reports[1])
+	p.reports = privateFile(reports[0])
+
+	p.guard = exec.Command(self, append([]string{guardArgument, strconv.Itoa(orders[0]), strconv.Itoa(reports[1])}, cmd.Args...)...)
+	p.guard.Stdin, p.guard.Stdout, p.guard.Stderr = cmd.Stdin, cmd.Stdout, cmd.Stderr
+	p.guard.Env, p.guard.WaitDelay = cmd.Env, cmd.WaitDelay
+	p.guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of what hits our group
+	if err := p.guard.Start(); err != nil {
+		return err
+	}
+	go func() {
+		defer close(p.gone)
+		_ = p.guard.Wait()
+	}()
+	return nil
+}
+
+// privateFile returns a file that programs which we start do not inherit.
+func privateFile(fd int) *os.File {
+	syscall.CloseOnExec(fd)
+	return os.NewFile(uintptr(fd), "pipe")
+}
+
+// startCommand looks at the hold once the guard is up, which can take long on a busy machine.
+func (p *processes) startCommand(held context.Context, patience time.Duration) error {
+	if _, err := p.report(); err != nil {
+		return err
+	}
+	if err := held.Err(); err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintln(p.orders, int64(patience), p.foreground); err != nil {
+		return err
+	}
+	pid, err := p.report()
+	if pid < 0 {
+		return syscall.Errno(-pid)
+	}
+	p.group = pid
+	return err
+}
+
+func (p *processes) report() (number int, err error) {
+	if _, err := fmt.Fscanln(p.reports, &number); err != nil {
+		return 0, fmt.Errorf("its guard is gone: %w", err)
+	}
+	return number, nil
+}
+
+func (p *processes) order(order byte) error {
+	_, err := p.orders.Write([]byte{order})
+	return err
+}
+
+func (p *processes) beat(held context.Context, interval time.Duration) {
+	for held.Err() == nil && p.order(orderBeat) == nil {
+		time.Sleep(interval)
+	}
 }
 
 func ownGroup() int {
@@ -51,33 +136,27 @@ func ownGroup() int {
 	return id
 }
 
-func (g *processGroup) signal(s os.Signal) { _ = syscall.Kill(-g.id, s.(syscall.Signal)) }
+func (p *processes) signal(s os.Signal) { _ = syscall.Kill(-p.group, s.(syscall.Signal)) }
 
-// end asks the group to stop, and kills what is left of it after grace.
-func (g *processGroup) end(grace time.Duration) {
-	deadline := time.Now().Add(grace)
-	// Its members are not our children, so there is nothing to wait on.
-	for alive := syscall.Kill(-g.id, syscall.SIGTERM) == nil; alive; alive = syscall.Kill(-g.id, 0) == nil {
-		if !time.Now().Before(deadline) {
-			g.signal(syscall.SIGKILL)
-			break
+// end asks all of them to stop, and kills those that are left at the deadline.
+func (p *processes) end(deadline <-chan time.Time) {
+	if p.group != 0 {
+		_ = p.order(orderTerminate)
+		select {
+		case <-p.gone:
+		case <-deadline:
 		}
-		time.Sleep(min(2*time.Millisecond, time.Until(deadline)))
 	}
-	g.dismiss()
-}
-
-func (g *processGroup) dismiss() {
-	g.guard.dismiss()
-	if g.foreground {
+	_ = p.orders.Close()
+	<-p.gone
+	_ = p.reports.Close()
+	if !p.guard.ProcessState.Success() && p.group != 0 {
+		// Someone killed the guard, so its children have become ours.
+		for signalDescendants(p.group, syscall.SIGKILL).reached > 0 {
+			time.Sleep(pollInterval)
+		}
+	}
+	if p.foreground {
 		_ = unix.IoctlSetPointerInt(syscall.Stdin, unix.TIOCSPGRP, ownGroup())
 	}
-}
-
-// statusOf counts death by a signal as shells do.
-func statusOf(state *os.ProcessState) int {
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return 128 + int(status.Signal())
-	}
-	return state.ExitCode()
 }

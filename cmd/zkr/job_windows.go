@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"time"
 	"unsafe"
@@ -17,33 +18,44 @@ var forwardedSignals = []os.Signal{os.Interrupt}
 
 var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
 
-// processGroup is a job object, which Windows ends even if zkr is killed outright.
-type processGroup struct{ job windows.Handle }
+// processes is a job object, which Windows ends even if zkr is killed outright.
+type processes struct {
+	job     windows.Handle
+	exited  chan int // gets the command's status
+	running sync.WaitGroup
+}
 
 func runAsGuard() bool { return false }
 
-func startGroup(_ context.Context, cmd *exec.Cmd, _ time.Duration) (*processGroup, error) {
+func startProcesses(held context.Context, cmd *exec.Cmd, _ time.Duration) (*processes, error) {
+	if err := held.Err(); err != nil {
+		return nil, err
+	}
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	g := &processGroup{job}
+	g := &processes{job: job, exited: make(chan int, 1)}
 	// Suspended, it cannot start a child before it is in the job.
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED}
 	if err := cmd.Start(); err != nil {
-		g.end(0)
+		g.end(nil)
 		return nil, err
 	}
 	if err := g.adopt(cmd.Process.Pid); err != nil {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
-		g.end(0)
+		g.end(nil)
 		return nil, fmt.Errorf("put the command in a job object: %w", err)
 	}
+	g.running.Go(func() {
+		_ = cmd.Wait()
+		g.exited <- cmd.ProcessState.ExitCode()
+	})
 	return g, nil
 }
 
-func (g *processGroup) adopt(pid int) error {
+func (g *processes) adopt(pid int) error {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
 	if _, err := windows.SetInformationJobObject(g.job, windows.JobObjectExtendedLimitInformation,
@@ -64,12 +76,11 @@ func (g *processGroup) adopt(pid int) error {
 	return nil
 }
 
-func (g *processGroup) signal(os.Signal) {}
+func (g *processes) signal(os.Signal) {}
 
 // end gives no grace, as Windows has no signal to ask with.
-func (g *processGroup) end(time.Duration) {
+func (g *processes) end(<-chan time.Time) {
 	_ = windows.TerminateJobObject(g.job, exitLost)
 	_ = windows.CloseHandle(g.job)
+	g.running.Wait()
 }
-
-func statusOf(state *os.ProcessState) int { return state.ExitCode() }

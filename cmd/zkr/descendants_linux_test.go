@@ -1,0 +1,57 @@
+package main
+
+import (
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/lock"
+)
+
+// escapees leaves two processes outside its group that ignore TERM and hold the
+// pulse $1 open: one under timeout, and a daemon whose parent is gone.
+const escapees = `echo guard $PPID
+work='trap "" TERM; exec 3>"$0"; echo $1; sleep 40'
+(setsid sh -c "$work" "$1" daemon &)
+timeout 40 sh -c "$work" "$1" timed &
+while [ ! -e "$1.done" ]; do sleep 0.05; done`
+
+func TestDescendantsThatLeftTheGroupEndToo(t *testing.T) {
+	for _, how := range []string{"cut off", "zkr killed", "guard killed", "command exits"} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			env := zktest.New(t)
+			server, _, _ := strings.Cut(strings.TrimSuffix(env.Addr(), env.Root), ",")
+			proxy, err := faults.NewProxy(server)
+			require.NoError(t, err)
+			t.Cleanup(proxy.Close)
+			pulse, alive := newPulse(t)
+			holder := start(t, "lock", "/l", "-s", proxy.Addr()+env.Root, "--session-timeout=6s", "--", "sh", "-c", escapees, "sh", pulse)
+			holder.stdout.await(t, "daemon")
+			holder.stdout.await(t, "timed")
+			require.True(t, alive())
+
+			switch how {
+			case "cut off":
+				proxy.Blackhole()
+			case "zkr killed":
+				require.NoError(t, holder.Process.Kill())
+			case "guard killed":
+				guard, err := strconv.Atoi(strings.Fields(holder.stdout.String())[1])
+				require.NoError(t, err)
+				require.NoError(t, syscall.Kill(guard, syscall.SIGKILL))
+			case "command exits":
+				require.NoError(t, syscall.Mkdir(pulse+".done", 0o700))
+			}
+			_, err = lock.New(env.DirectClient(), "/l").Acquire(zktest.Context(t))
+			require.NoError(t, err)
+			assert.False(t, alive())
+		})
+	}
+}
