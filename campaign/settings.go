@@ -19,7 +19,8 @@ type setting struct {
 func (s setting) String() string { return s.name }
 
 var (
-	eagerACL = setting{"eager-acl", []realzk.Setting{realzk.EagerACLCheck}}
+	// A follower that is cut off goes on refusing writes for a whole session timeout.
+	eagerACL = setting{"eager-acl", []realzk.Setting{realzk.EagerACLCheck, realzk.Line("syncLimit=10")}}
 	// The limit is so low that the bursts of each beat have to queue.
 	throttle       = setting{"throttle", []realzk.Setting{realzk.Throttle(10 * time.Millisecond), realzk.MaxInFlight(16, time.Millisecond)}}
 	observer       = setting{"observer", []realzk.Setting{realzk.Observer}}

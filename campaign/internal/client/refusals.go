@@ -23,6 +23,9 @@ func startRefusals(p *process) {
 	for _, session := range []int{history.Busy, history.OtherSteady} {
 		w := p.workload(fmt.Sprint("forbidden-", session), session)
 		w.repeat(1, func(ctx context.Context) {
+			if session != history.Busy {
+				sleep(ctx, beat/2) // between the reads, so that nothing else is in flight
+			}
 			write := w.call(ctx, history.Event{Kind: history.Call}, w.writeForbidden, zkrecipes.ErrNoAuth)
 			if write.Outcome.Applied() {
 				w.defect("%s: a forbidden write was acknowledged", w.name)
