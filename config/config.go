@@ -25,7 +25,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"sync"
 
 	"go.uber.org/zap"
 
@@ -78,12 +77,11 @@ type Config[T any] struct {
 	validate   func(T) error
 	fallback   T
 	hasDefault bool
-	cache      *nodecache.Cache
-	feed       mirror.Feed[State[T]]
-	follower   sync.WaitGroup
+	follower   *mirror.Follower[State[T]]
 	updating   chan struct{} // local updates take turns instead of failing each other
 
-	mu       sync.Mutex
+	// These belong to derive.
+	loaded   bool
 	seen     nodecache.Node
 	good     State[T]
 	rejected error // why seen is not in force
@@ -100,59 +98,43 @@ func Open[T any](ctx context.Context, conn zkrecipes.Conn, path string, format c
 			return nil, zkconn.Named("open config", path, zkconn.Because(ErrInvalid, "the default: %w", err))
 		}
 	}
-	var err error
-	if c.cache, err = nodecache.Open(ctx, conn, path); err != nil {
+	cache, err := nodecache.Open(ctx, conn, path)
+	if err != nil {
 		return nil, err
 	}
 	c.good = State[T]{Value: c.fallback, Default: true}
-	if c.adopt(c.cache.Get()); c.rejected != nil && !c.hasDefault {
-		c.cache.Close()
-		return nil, c.rejected
+	c.follower = mirror.Follow(cache, cache.Get, c.derive)
+	if state := c.Get(); state.Default && !c.hasDefault && errors.Is(state.Err, ErrInvalid) {
+		_ = c.Close()
+		return nil, state.Err
 	}
-	c.publish()
-	c.follower.Go(func() {
-		for range c.cache.Watch(context.WithoutCancel(ctx)) {
-			c.refresh()
-		}
-	})
 	return c, nil
 }
 
 // Get returns the value in force.
-func (c *Config[T]) Get() State[T] { return c.feed.Get() }
+func (c *Config[T]) Get() State[T] { return c.follower.Get() }
 
 // Watch yields the present state and later ones, until ctx ends or the config
 // or its client is closed. A slow loop skips to the latest and holds up nobody.
-func (c *Config[T]) Watch(ctx context.Context) iter.Seq[State[T]] { return c.feed.Watch(ctx) }
+func (c *Config[T]) Watch(ctx context.Context) iter.Seq[State[T]] { return c.follower.Watch(ctx) }
 
 // Sync waits until Get shows every write that finished before the call.
-func (c *Config[T]) Sync(ctx context.Context) error {
-	err := c.cache.Sync(ctx)
-	c.refresh()
-	return err
-}
+func (c *Config[T]) Sync(ctx context.Context) error { return c.follower.Sync(ctx) }
 
 // Close stops following the node. The last value stays. The error is always nil.
-func (c *Config[T]) Close() error {
-	c.cache.Close()
-	c.follower.Wait()
-	return nil
-}
+func (c *Config[T]) Close() error { return c.follower.Close() }
 
-// refresh reads the cache under the mutex, so that no caller can publish an older state.
-func (c *Config[T]) refresh() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	node, old := c.cache.Get(), c.seen
-	switch {
-	case node.Exists != old.Exists || node.Stat.Mzxid != old.Stat.Mzxid || !bytes.Equal(node.Data, old.Data):
+// derive returns the state that follows from the node's.
+func (c *Config[T]) derive(node nodecache.Node) (state State[T], changed bool) {
+	old := c.seen
+	edited := !c.loaded || node.Exists != old.Exists || node.Stat.Mzxid != old.Stat.Mzxid || !bytes.Equal(node.Data, old.Data)
+	if edited {
 		c.adopt(node)
-	case node.Stale != old.Stale || node.Err != old.Err: //nolint:errorlint // any new error is news
-		c.seen = node
-	default:
-		return
 	}
-	c.publish()
+	c.seen, c.loaded = node, true
+	state = c.good
+	state.Stale, state.Err = node.Stale, errors.Join(node.Err, c.rejected)
+	return state, edited || node.Stale != old.Stale || node.Err != old.Err //nolint:errorlint // any new error is news
 }
 
 func (c *Config[T]) adopt(node nodecache.Node) {
@@ -162,20 +144,12 @@ func (c *Config[T]) adopt(node nodecache.Node) {
 	} else if err = c.check(value); err != nil {
 		err = zkconn.Because(ErrInvalid, "%w, and there is no default: %w", zkrecipes.ErrNoNode, err)
 	}
-	if c.seen, c.rejected = node, zkconn.Named("read config", c.path, err); err != nil {
+	c.rejected = zkconn.Named("read config", c.path, err)
+	if err != nil {
 		c.conn.Logger().Warn("bad config value ignored", zap.Error(c.rejected))
 		return
 	}
 	c.good = State[T]{Value: value, Default: !node.Exists, Stat: node.Stat}
-}
-
-func (c *Config[T]) publish() {
-	state := c.good
-	state.Stale, state.Err = c.seen.Stale, errors.Join(c.seen.Err, c.rejected)
-	c.feed.Publish(state)
-	if mirror.Final(c.seen.Err) {
-		c.feed.End()
-	}
 }
 
 func (c *Config[T]) decode(data []byte) (T, error) {

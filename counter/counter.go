@@ -23,12 +23,12 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"iter"
 	"reflect"
-	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/batch"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -55,6 +55,20 @@ type Counter struct {
 	key  queueKey
 }
 
+// queueKey has the connection, since behind two wrappers of one session a path can name two nodes.
+type queueKey struct {
+	conn zkrecipes.Conn
+	path string
+}
+
+// A change is one call of Add or CompareAndSet. It returns the value to follow the present one.
+type change func(present int64) (int64, error)
+
+type (
+	queue = batch.Queue[change, int64]
+	round = batch.Round[change, int64]
+)
+
 // New returns the counter at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string) *Counter {
 	key := queueKey{conn, path}
@@ -73,27 +87,27 @@ func (c *Counter) Get(ctx context.Context) (int64, error) {
 
 // Add adds delta, which may be negative, and returns the new value.
 func (c *Counter) Add(ctx context.Context, delta int64) (int64, error) {
-	result := c.submit(ctx, func(value int64) (int64, error) {
+	sum, err := c.submit(ctx, func(value int64) (int64, error) {
 		if sum := value + delta; sum > value == (delta > 0) {
 			return sum, nil
 		}
 		return 0, zkconn.Because(ErrOverflow, "%d%+d", value, delta)
 	})
-	return result.value, zkconn.Named("add", c.path, result.err)
+	return sum, zkconn.Named("add", c.path, err)
 }
 
 // CompareAndSet stores value if the counter equals expected, and reports whether it did.
 func (c *Counter) CompareAndSet(ctx context.Context, expected, value int64) (bool, error) {
-	result := c.submit(ctx, func(present int64) (int64, error) {
+	_, err := c.submit(ctx, func(present int64) (int64, error) {
 		if present != expected {
 			return 0, errUnexpected
 		}
 		return value, nil
 	})
-	if errors.Is(result.err, errUnexpected) {
+	if errors.Is(err, errUnexpected) {
 		return false, nil
 	}
-	return result.err == nil, zkconn.Named("compare and set", c.path, result.err)
+	return err == nil, zkconn.Named("compare and set", c.path, err)
 }
 
 // reading is the counter's node at one moment.
@@ -126,61 +140,87 @@ func (c *Counter) read(ctx context.Context, synced bool) (reading, error) {
 	return found, err
 }
 
-// serve applies the queue's changes, a batch at a time, until ctx ends.
-func (c *Counter) serve(ctx context.Context, q *queue) {
-	// Processes that retry at once keep failing each other's writes.
-	pauses := backoff.ExponentialBackOff{
-		InitialInterval: time.Millisecond, MaxInterval: 20 * time.Millisecond, Multiplier: 1.5, RandomizationFactor: 1,
+// submit lets the calls of one session share a read and a write, instead of racing for the version.
+func (c *Counter) submit(ctx context.Context, apply change) (int64, error) {
+	session, err := c.conn.Session(ctx)
+	if err != nil {
+		return 0, err
 	}
+	q, release := zkconn.Share[queue](session, c.key)
+	defer release()
+	return q.Submit(ctx, apply, func(rounds iter.Seq[*round]) {
+		// Without a share of our own, a lone caller would come back to a new queue.
+		_, release := zkconn.Share[queue](session, c.key)
+		defer release()
+		c.serve(rounds)
+	})
+}
+
+// serve makes one attempt in each round.
+func (c *Counter) serve(rounds iter.Seq[*round]) {
+	var pacer retry.Pacer
 	var found reading
-	for streak := 0; ctx.Err() == nil; {
-		var err error
-		if streak%writesPerRead == 0 {
-			found, err = c.read(ctx, false)
+	streak := 0
+	for r := range rounds {
+		err := pacer.Wait(r.Context())
+		if err == nil && streak%writesPerRead == 0 {
+			found, err = c.read(r.Context(), false)
 		}
-		// Callers gather during the read, so the batch is taken after it.
-		if batch := q.take(); err == nil {
-			found, err = c.commit(ctx, found, batch)
+		if err == nil {
+			found, err = c.commit(r, found)
 		}
-		if streak++; err != nil {
+		streak++
+		if err != nil {
 			streak = 0
 		}
-		if !outdated(err) {
-			q.gather(q.finish(err))
-			pauses.Reset()
+		if retry.Is(err, retry.Conflict) {
+			pacer.Record(err)
 			continue
 		}
-		q.putBack(ctx)
-		select {
-		case <-time.After(pauses.NextBackOff()):
-		case <-ctx.Done():
+		pacer.Record(nil)
+		if err != nil {
+			r.Fail(err)
 		}
 	}
 }
 
-// outdated reports whether the node changed between the read and the write.
-// A write in doubt is not outdated, whatever ended its context.
-func outdated(err error) bool {
-	changed := errors.Is(err, zkrecipes.ErrBadVersion) || errors.Is(err, zkrecipes.ErrNodeExists) || errors.Is(err, zkrecipes.ErrNoNode)
-	return changed && !errors.Is(err, zkrecipes.ErrUnknownOutcome)
-}
-
-// commit works out each change's result and writes the last value. It returns what the node then holds.
-func (c *Counter) commit(ctx context.Context, found reading, batch []*change) (reading, error) {
+// commit works out each change's result, writes the last value and answers the
+// calls. It returns what the node then holds.
+func (c *Counter) commit(r *round, found reading) (next reading, err error) {
+	// Callers gather during the read, so they are taken after it.
+	calls := r.Take(nil)
+	values, refusals := make([]int64, len(calls)), make([]error, len(calls))
 	value, accepted := found.value, false
-	for _, ch := range batch {
-		if ch.result.value, ch.result.err = ch.apply(value); ch.result.err == nil {
-			value, accepted = ch.result.value, true
+	for i, call := range calls {
+		values[i], refusals[i] = call.In(value)
+		if refusals[i] == nil {
+			value, accepted = values[i], true
 		}
 	}
-	if !accepted {
-		// No write vouches for the refusals, and the server may lag behind its leader.
-		latest, err := c.read(ctx, true)
-		if err == nil && latest.value != found.value {
-			err = zkrecipes.ErrBadVersion
-		}
-		return latest, err
+	if accepted {
+		next, err = c.write(r.Context(), found, value)
+	} else {
+		next, err = c.confirm(r.Context(), found)
 	}
+	if err != nil {
+		return next, err
+	}
+	for i, call := range calls {
+		r.Answer(call, values[i], refusals[i])
+	}
+	return next, nil
+}
+
+// confirm is for refusals that no write vouches for: the server may lag behind its leader.
+func (c *Counter) confirm(ctx context.Context, found reading) (reading, error) {
+	latest, err := c.read(ctx, true)
+	if err == nil && latest.value != found.value {
+		err = zkrecipes.ErrBadVersion
+	}
+	return latest, err
+}
+
+func (c *Counter) write(ctx context.Context, found reading, value int64) (reading, error) {
 	data := binary.BigEndian.AppendUint64(nil, uint64(value))
 	ops, version := zkrecipes.SwapOps(c.path, data, found.version), found.version+1
 	if !found.exists {

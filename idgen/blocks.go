@@ -42,8 +42,8 @@ type blocks struct {
 
 	mu       sync.Mutex
 	spans    []span // oldest first, none empty
-	stock    int64  // ids in the spans
-	lowWater int64  // a smaller stock starts a fetch
+	unused   int64  // ids in the spans
+	lowWater int64  // having no more than this starts a fetch
 	atOnce   int64  // blocks to reserve with the next write
 	fetching *fetch
 }
@@ -80,20 +80,21 @@ func (b *blocks) next(ctx context.Context) (int64, error) {
 func (b *blocks) take(ctx context.Context) (int64, *fetch) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.fetching == nil && b.stock <= b.lowWater {
+	if b.fetching == nil && b.unused <= b.lowWater {
 		b.fetching = &fetch{done: make(chan struct{})}
 		// The block is for whoever comes, so only closing the client stops it.
 		go b.refill(context.WithoutCancel(ctx), b.fetching, b.atOnce*b.size)
 	}
-	if b.stock == 0 {
+	if b.unused == 0 {
 		b.fetching.awaited = true
 		return 0, b.fetching
 	}
 	oldest := &b.spans[0]
 	id := oldest.first
 	oldest.first++
-	b.stock--
-	if oldest.count--; oldest.count == 0 {
+	b.unused--
+	oldest.count--
+	if oldest.count == 0 {
 		b.spans = b.spans[1:]
 	}
 	return id, nil
@@ -111,7 +112,8 @@ func (b *blocks) refill(ctx context.Context, f *fetch, count int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	defer close(f.done)
-	if b.fetching, f.err = nil, err; err != nil {
+	b.fetching, f.err = nil, err
+	if err != nil {
 		b.lowWater = 0 // ask again only for a caller who will hear the answer
 		return
 	}
@@ -120,5 +122,5 @@ func (b *blocks) refill(ctx context.Context, f *fetch, count int64) {
 	} else {
 		b.atOnce = max(b.atOnce/2, 1)
 	}
-	b.spans, b.stock, b.lowWater = append(b.spans, span{first, count}), b.stock+count, (count+1)/2
+	b.spans, b.unused, b.lowWater = append(b.spans, span{first, count}), b.unused+count, (count+1)/2
 }

@@ -29,6 +29,7 @@ import (
 	"sync/atomic"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -55,38 +56,41 @@ type series struct {
 
 // draw repeats reserve, which returns the first of count ids, until it is sure of them.
 func (s *series) draw(ctx context.Context, count int64, reserve func(context.Context) (int64, error)) (int64, error) {
-	for {
-		if ended := s.ended.Load(); ended != nil {
-			return 0, *ended
-		}
-		floor := s.highest.Load()
-		first, err := reserve(ctx)
-		if err == nil && first <= floor {
-			err = zkconn.Because(ErrRestarted, "%d came after %d", first, floor)
-		}
-		switch {
-		case err == nil:
-			s.raise(first + count - 1)
-			return first, nil
-		case errors.Is(err, ctx.Err()):
-			// The context's cause can be any error, and says nothing about the series.
-			if zkrecipes.IsRecoverable(err) {
-				return 0, err
-			}
-			return 0, zkconn.Ended(ctx)
-		case errors.Is(err, zkrecipes.ErrExhausted) || errors.Is(err, ErrRestarted):
-			// More writes would carry a wrapped number back to those already given.
-			s.ended.Store(new(err))
-		case errors.Is(err, zkrecipes.ErrUnknownOutcome) || errors.Is(err, zkrecipes.ErrResultLost):
-			// A gap at worst.
-		case !errors.Is(err, zkrecipes.ErrSessionExpired):
-			return 0, err
-		}
+	// A reservation in doubt is a gap at worst.
+	first, err := retry.Value(ctx, retry.InDoubt|retry.Expired, func() (int64, error) { return s.drawOnce(ctx, count, reserve) })
+	if err != nil && ctx.Err() != nil && !zkrecipes.IsRecoverable(err) {
+		return 0, zkconn.Ended(ctx)
 	}
+	return first, err
+}
+
+func (s *series) drawOnce(ctx context.Context, count int64, reserve func(context.Context) (int64, error)) (int64, error) {
+	if ended := s.ended.Load(); ended != nil {
+		return 0, *ended
+	}
+	floor := s.highest.Load()
+	first, err := reserve(ctx)
+	if err == nil && first <= floor {
+		err = zkconn.Because(ErrRestarted, "%d came after %d", first, floor)
+	}
+	switch {
+	case err == nil:
+		s.raise(first + count - 1)
+		return first, nil
+	case errors.Is(err, ctx.Err()):
+		// The context's cause can be any error, and says nothing about the series.
+	case errors.Is(err, zkrecipes.ErrExhausted) || errors.Is(err, ErrRestarted):
+		// More writes would carry a wrapped number back to those already given.
+		s.ended.Store(new(err))
+	}
+	return 0, err
 }
 
 func (s *series) raise(id int64) {
-	for seen := s.highest.Load(); seen < id && !s.highest.CompareAndSwap(seen, id); {
-		seen = s.highest.Load()
+	for {
+		seen := s.highest.Load()
+		if seen >= id || s.highest.CompareAndSwap(seen, id) {
+			return
+		}
 	}
 }
