@@ -68,6 +68,9 @@ func Open(dir string) (*Store, State, error) {
 	}
 	s, state := &Store{}, State{}
 	err := survivingDamage(func() (err error) {
+		if err := checkDirectory(dir); err != nil {
+			return err
+		}
 		s.db, err = bolt.Open(filepath.Join(dir, fileName), 0o600, &bolt.Options{
 			Timeout: lockWait, FreelistType: bolt.FreelistMapType,
 		})

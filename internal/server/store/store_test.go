@@ -113,3 +113,44 @@ func TestUnreadableFileIsRefusedAndLeftAlone(t *testing.T) {
 		require.True(t, bytes.Equal(before, after), damage.cause)
 	}
 }
+
+func TestFileThatWasCutShortIsRefusedAndLeftAlone(t *testing.T) {
+	large := sample
+	large.Nodes = []tree.Node{{ID: 1, Path: "/", Data: make([]byte, 200_000)}}
+	dir := saved(t, Batch{State: large})
+	path := filepath.Join(dir, fileName)
+	for _, size := range []int64{200_000, 40_000, 16_384, 8192, 4096, 100, 1, 0} {
+		require.NoError(t, os.Truncate(path, size))
+		_, _, err := Open(dir)
+		if size == 0 {
+			require.ErrorContains(t, err, "znodes.db is empty")
+		} else {
+			require.ErrorContains(t, err, "znodes.db is cut short", size)
+		}
+		info, err := os.Stat(path)
+		require.NoError(t, err)
+		require.Equal(t, size, info.Size())
+	}
+}
+
+func TestZooKeepersOwnDirectoryIsRefusedAndLeftAlone(t *testing.T) {
+	for file, given := range map[string]string{
+		"version-2/log.1":      ".",
+		"version-2/log.2":      "version-2",
+		"myid":                 ".",
+		"copy/snapshot.1a0.gz": "copy",
+	} {
+		root := t.TempDir()
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(root, file)), 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(root, file), nil, 0o600))
+		_, _, err := Open(filepath.Join(root, given))
+		require.ErrorContains(t, err, "Apache ZooKeeper's", file)
+		require.NoFileExists(t, filepath.Join(root, given, fileName))
+	}
+}
+
+func TestOurFileOpensBesideZooKeepers(t *testing.T) {
+	dir := saved(t, Batch{State: sample})
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "version-2"), 0o700))
+	require.Equal(t, sample, loaded(t, dir))
+}
