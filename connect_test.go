@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/embedded"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 )
@@ -180,7 +181,7 @@ func TestAWriteNeverRunsUnderAnotherSession(t *testing.T) {
 }
 
 func TestTheClientOutlivesAServerThatForgotEverything(t *testing.T) {
-	env := zktest.NewEmbedded(t)
+	env := zktest.NewEmbedded(t, embedded.WithZxidsFromZero())
 	f := on(t, env, zkrecipes.WithSessionTimeout(time.Second))
 	for range 5 {
 		f.create("/n", "", zkrecipes.WithMode(zkrecipes.PersistentSequential))

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"crypto/tls"
 	"encoding/binary"
 	"net"
 	"net/netip"
@@ -21,11 +22,6 @@ const (
 	firstBuffer = 1 << 10
 	keptBuffer  = 64 << 10
 
-	// With pauseBacklog bytes unsent, a client's requests wait. Events and
-	// single replies cannot wait, and past maxBacklog they end the connection.
-	pauseBacklog = 1 << 20
-	maxBacklog   = 64 << 20
-
 	// peerTimeout bounds the wait for a handshake, and for a last reply to be taken.
 	peerTimeout = 10 * time.Second
 )
@@ -42,13 +38,17 @@ const (
 // Another writes whatever comes later or from others, so that a slow client
 // blocks nobody who sends it an event.
 type conn struct {
-	socket net.Conn
+	socket      net.Conn
+	encrypted   *tls.Conn // beneath socket; nil without TLS
+	established time.Time
 
 	// Guarded by Server.mu.
 	state      connState
 	session    *session // nil before the handshake and once the conn is no longer open
 	caller     tree.Caller
 	out, spare []byte
+	insert     *insert
+	paused     bool // the reader waits for the backlog to be sent
 	sending    bool // a goroutine is writing to the socket
 	released   int  // how much of out may be sent
 	syncing    int  // how much more may once the save in progress ends
@@ -56,39 +56,19 @@ type conn struct {
 	lastChange int64
 	writable   sync.Cond
 	drained    sync.Cond
+	traffic    traffic
+	unanswered []unansweredRequest
+	last       lastRequest
 }
 
-func newConn(socket net.Conn, mu *sync.Mutex) *conn {
-	c := &conn{socket: socket}
+func newConn(socket net.Conn, encrypted *tls.Conn, mu *sync.Mutex) *conn {
+	c := &conn{socket: socket, encrypted: encrypted, established: time.Now()}
 	c.writable.L, c.drained.L = mu, mu
 	if from, err := netip.ParseAddrPort(socket.RemoteAddr().String()); err == nil {
-		c.caller.Addr = from.Addr().Unmap()
+		c.caller.Addr = from.Addr().Unmap().WithZone("")
 	}
-	_ = socket.SetReadDeadline(time.Now().Add(peerTimeout))
+	_ = socket.SetDeadline(c.established.Add(peerTimeout))
 	return c
-}
-
-func (c *conn) release(size int) {
-	c.released, c.syncing = size, 0
-	if !c.sending {
-		c.writable.Signal()
-	}
-}
-
-// queue replaces a connection's output with a longer one.
-func (s *Server) queue(c *conn, out []byte) {
-	if c.state == dropped {
-		return
-	}
-	if len(out) > maxBacklog {
-		s.reject(c, "too much unsent output")
-		return
-	}
-	c.out = out
-	if !c.listed {
-		c.listed = true
-		s.unflushed = append(s.unflushed, c)
-	}
 }
 
 // finish closes a connection once its output has been sent.
@@ -106,7 +86,7 @@ func (s *Server) drop(c *conn) {
 	if c.state != dropped {
 		s.detach(c)
 		delete(s.conns, c)
-		c.state, c.out = dropped, nil
+		c.state, c.out, c.insert = dropped, nil, nil
 		_ = c.socket.Close()
 		c.writable.Signal()
 		c.drained.Signal()
@@ -131,9 +111,11 @@ func (s *Server) readRequests(c *conn) {
 	for more := true; more; {
 		n, err := c.socket.Read(buf[len(buf):cap(buf)])
 		buf = buf[:len(buf)+n]
+		arrived := time.Now()
+		s.logFailedTLS(c, err)
 
 		s.mu.Lock()
-		rest := s.serveFrames(c, buf)
+		rest := s.serveFrames(c, buf, arrived)
 		if err != nil {
 			s.finish(c)
 		}
@@ -161,14 +143,16 @@ func nextBuffer(buf, rest []byte) []byte {
 }
 
 // serveFrames handles the complete frames at the front of a stream.
-func (s *Server) serveFrames(c *conn, stream []byte) (rest []byte) {
+func (s *Server) serveFrames(c *conn, stream []byte, arrived time.Time) (rest []byte) {
 	now := time.Now()
 	for c.state == open && len(stream) >= prefixSize {
 		size := int64(binary.BigEndian.Uint32(stream))
 		switch {
-		case len(c.out) >= pauseBacklog:
+		case c.backlogged():
 			s.flush()
+			c.paused = true
 			c.drained.Wait()
+			c.paused = false
 			now = time.Now()
 		case c.session == nil && size > maxHandshake:
 			s.answerWord(c, string(stream[:prefixSize]))
@@ -178,69 +162,24 @@ func (s *Server) serveFrames(c *conn, stream []byte) (rest []byte) {
 			return stream
 		default:
 			s.serveFrame(c, stream[prefixSize:prefixSize+size], now)
+			c.unanswered = append(c.unanswered, unansweredRequest{arrived, len(c.out)})
 			stream = stream[prefixSize+size:]
 		}
 	}
 	return stream
 }
 
-func (s *Server) serveFrame(c *conn, frame []byte, now time.Time) {
+func (s *Server) countReceived(c *conn) {
 	s.traffic.received++
+	c.traffic.received++
+}
+
+func (s *Server) serveFrame(c *conn, frame []byte, now time.Time) {
+	s.countReceived(c)
 	if c.session == nil {
 		s.handshake(c, frame, now)
 		return
 	}
 	c.session.lastHeard = now
 	s.serveRequest(c, frame, now.UnixMilli())
-}
-
-// answer sends short replies from the reader, which saves waking the writer.
-// Long ones could keep the reader from the client's pings.
-func (s *Server) answer(c *conn) {
-	if c.sending || len(c.out) > keptBuffer {
-		return
-	}
-	c.sending = true // keeps flush from waking the writer
-	s.flush()
-	s.sendReleased(c)
-	if c.released > 0 || c.state != open {
-		c.writable.Signal()
-	}
-}
-
-func (s *Server) writeOutput(c *conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for c.state != dropped {
-		switch {
-		case c.released > 0 && !c.sending:
-			s.sendReleased(c)
-		case c.state == finishing && len(c.out) == 0 && !c.sending:
-			s.drop(c)
-		default:
-			c.writable.Wait()
-		}
-	}
-}
-
-// sendReleased gives up the lock while it writes.
-func (s *Server) sendReleased(c *conn) {
-	c.sending = true
-	defer func() { c.sending = false }()
-	if c.released == 0 || c.state == dropped {
-		return
-	}
-	out := c.out[:c.released]
-	c.out, c.spare, c.released = append(c.spare[:0], c.out[c.released:]...), nil, 0
-	c.drained.Signal()
-
-	s.mu.Unlock()
-	_, err := c.socket.Write(out)
-	s.mu.Lock()
-
-	if err != nil {
-		s.drop(c)
-	} else if cap(out) <= keptBuffer {
-		c.spare = out
-	}
 }

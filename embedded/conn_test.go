@@ -164,3 +164,74 @@ func FuzzRequests(f *testing.F) {
 		})
 	})
 }
+
+func bigReads(count int) (reads []wire.Op) {
+	for range count {
+		reads = append(reads, get("/big"))
+	}
+	return reads
+}
+
+func TestReplyLongerThanTheBacklogArrivesWholeAndInOrder(t *testing.T) {
+	for _, opts := range [][]Option{nil, {WithDataDir(t.TempDir())}} {
+		inBubble(t, func(t *testing.T, srv *Server) {
+			p, writer := withBigNode(connect(t, srv)), connect(t, srv)
+			big := p.must(watching(get("/big"))).Data
+			reads := append(bigReads(maxBacklog/len(big)+2), get("/missing"), wire.Op{Code: wire.OpGetChildren, Path: "/zookeeper"})
+			p.send(wire.OpGetData, opBody(get("/")))
+			p.send(wire.OpMultiRead, multiBody(reads...))
+			p.send(wire.OpGetData, opBody(get("/big")))
+			synctest.Wait()
+			writer.must(set("/big", []byte("new")))
+
+			header, _ := p.receive()
+			require.Equal(t, p.xid-2, header.Xid)
+			_, in := p.receive()
+			require.Empty(t, p.events)
+			var result wire.Result
+			for range len(reads) - 2 {
+				in.MultiResult(&result)
+				require.True(t, bytes.Equal(big, result.Data))
+			}
+			in.MultiResult(&result)
+			require.Equal(t, wire.ErrNoNode, result.Err)
+			in.MultiResult(&result)
+			require.ElementsMatch(t, []string{"config", "quota"}, result.Children)
+			require.False(t, in.MultiResult(&result))
+			require.NoError(t, in.Err())
+
+			header, _ = p.receive()
+			require.Equal(t, p.xid, header.Xid)
+			require.Len(t, p.takeEvents(), 1)
+		}, opts...)
+	}
+}
+
+// Its pings wait behind requests that the server has put off.
+func TestClientThatIsStillReadingKeepsItsSession(t *testing.T) {
+	inBubble(t, func(t *testing.T, srv *Server) {
+		withBigNode(connect(t, srv))
+		link := srv.NewLink()
+		p := dialLink(t, link).open(time.Second)
+		link.SetBandwidth(200_000)
+		for _, read := range bigReads(6) {
+			p.send(wire.OpGetData, opBody(read))
+		}
+		stop := make(chan struct{})
+		defer close(stop)
+		go func() {
+			for {
+				select {
+				case <-time.After(300 * time.Millisecond):
+					_, _ = p.conn.Write(requestFrame(wire.XidPing, wire.OpPing, opBody(wire.Op{Code: wire.OpPing})))
+				case <-stop:
+					return
+				}
+			}
+		}()
+		for last := int32(0); last != p.xid; {
+			header, _ := p.receive()
+			last = header.Xid
+		}
+	})
+}

@@ -27,14 +27,14 @@ func (s *Server) Restart() {
 }
 
 // RestartEmpty is Restart with all nodes and sessions lost, also from the data
-// directory. Like ZooKeeper, the server then hangs up on a client that has seen
-// a later zxid than its own.
+// directory. Zxids, and so fencing tokens, keep rising, unless the server has
+// [WithZxidsFromZero].
 func (s *Server) RestartEmpty() {
 	s.mu.Lock()
 	defer s.unlock()
 	s.stopService()
 	clear(s.sessions)
-	s.setTree(tree.New())
+	s.setTree(s.emptyTree(s.tree.Zxid()))
 	s.journal.startOver(s.tree)
 	s.resumeService()
 }
@@ -101,6 +101,6 @@ func (s *Server) stats() Stats {
 		Watches:     s.watches.Len(),
 		Ephemerals:  s.tree.Ephemerals(),
 		Nodes:       s.tree.Len(),
-		EventsSent:  int(s.traffic.events),
+		EventsSent:  s.eventsSent,
 	}
 }

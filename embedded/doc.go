@@ -16,8 +16,9 @@
 // # Nodes
 //
 // A new server has /zookeeper, /zookeeper/quota and /zookeeper/config. Emptied
-// containers and nodes past their TTL are deleted once a minute, or by
-// [Server.SweepContainers].
+// containers and nodes past their TTL are deleted once a minute (see
+// [WithSweepInterval]), or by [Server.SweepContainers]. Zxids count on from the
+// clock, so fencing tokens keep rising when a server starts empty.
 //
 // # Failure
 //
@@ -27,5 +28,6 @@
 // from memory: [Server.Done] closes and [Server.Close] returns the cause.
 //
 // To cause failures, give each client its own [Link], or use [Server.Expire],
-// [Server.Stop] and [Server.Restart].
+// [Server.Stop] and [Server.Restart]. Package zkrecipestest sets up a server,
+// a link and a client in one line.
 package embedded

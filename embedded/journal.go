@@ -125,7 +125,7 @@ func (s *Server) save() {
 	}
 	j.saving = false
 	for _, c := range waiting {
-		c.release(c.released + c.syncing)
+		s.release(c, c.released+c.syncing)
 	}
 }
 

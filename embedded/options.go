@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,13 +10,19 @@ import (
 	"go.uber.org/zap"
 )
 
-const anyLoopbackPort = "127.0.0.1:0"
+const (
+	anyLoopbackPort      = "127.0.0.1:0"
+	defaultSweepInterval = time.Minute
+)
 
 type config struct {
 	listenAddr             string
 	socketless             bool
 	tick                   time.Duration
 	minTimeout, maxTimeout time.Duration
+	sweepInterval          time.Duration
+	tls                    *tls.Config
+	zxidsFromZero          bool
 	dataDir                string
 	wrapSequence           bool
 	log                    *zap.Logger
@@ -27,13 +34,17 @@ type Option func(*config)
 
 func newConfig(opts []Option) config {
 	cfg := config{
-		listenAddr: anyLoopbackPort,
-		tick:       time.Millisecond,
-		minTimeout: 100 * time.Millisecond,
-		maxTimeout: time.Minute,
-		log:        zap.NewNop(),
+		listenAddr:    anyLoopbackPort,
+		tick:          time.Millisecond,
+		minTimeout:    100 * time.Millisecond,
+		maxTimeout:    time.Minute,
+		sweepInterval: defaultSweepInterval,
+		log:           zap.NewNop(),
 	}
 	for _, opt := range opts {
+		if opt == nil {
+			return config{err: errors.New("an option is nil")}
+		}
 		opt(&cfg)
 	}
 	return cfg
@@ -65,6 +76,35 @@ func WithTickTime(tick time.Duration) Option {
 		c.tick, c.minTimeout, c.maxTimeout = tick, 2*tick, 20*tick
 	}
 }
+
+// WithSweepInterval sets how often emptied containers and nodes past their TTL
+// are deleted. The default is a minute, as in ZooKeeper.
+func WithSweepInterval(interval time.Duration) Option {
+	return func(c *config) {
+		if interval < time.Millisecond {
+			c.err = fmt.Errorf("the sweep interval %v is under 1ms", interval)
+		}
+		c.sweepInterval = interval
+	}
+}
+
+// WithTLS encrypts every connection, also those of links and of [Server.Dial].
+// The config needs a certificate. If it verifies a client's certificate, the
+// subject becomes an identity of scheme x509.
+func WithTLS(settings *tls.Config) Option {
+	return func(c *config) {
+		c.tls = settings.Clone()
+		if c.tls == nil || len(c.tls.Certificates) == 0 && c.tls.GetCertificate == nil && c.tls.GetConfigForClient == nil {
+			c.err = errors.New("the TLS config has no certificate")
+		}
+	}
+}
+
+// WithZxidsFromZero makes an empty server count zxids from zero, as a ZooKeeper
+// does that has lost its data. After [Server.RestartEmpty], fencing tokens then
+// repeat, and a client that has seen a later zxid is turned away. By default an
+// empty server counts on from the clock.
+func WithZxidsFromZero() Option { return func(c *config) { c.zxidsFromZero = true } }
 
 // WithDataDir keeps nodes and sessions in a directory, which is created if need
 // be. Only one server can use it at a time.

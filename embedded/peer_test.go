@@ -135,7 +135,7 @@ func (p *peer) write(bytes []byte) {
 func (p *peer) readFrame() []byte {
 	p.t.Helper()
 	_ = p.conn.SetReadDeadline(time.Now().Add(longWait))
-	body, err := wire.ReadFrame(p.in, nil, maxBacklog)
+	body, err := wire.ReadFrame(p.in, nil, 2*maxBacklog)
 	require.NoError(p.t, err)
 	return body
 }

@@ -87,10 +87,6 @@ func allowedInMulti(code wire.OpCode) bool {
 	return code.IsCreate() || code == wire.OpDelete || code == wire.OpSetData || code == wire.OpCheck
 }
 
-func allowedInMultiRead(code wire.OpCode) bool {
-	return code == wire.OpGetData || code == wire.OpGetChildren
-}
-
 // decodeOps answers the request itself if it is malformed. The operations are
 // valid until the next call.
 func (s *Server) decodeOps(r *request, allowed func(wire.OpCode) bool) (ops []wire.Op, ok bool) {
@@ -116,24 +112,6 @@ func (s *Server) serveMulti(r *request) {
 	out, start := s.beginReply(r, wire.OK)
 	for i := range s.results {
 		out.MultiResult(&s.results[i])
-	}
-	out.EndMulti()
-	s.send(r.conn, &out, start)
-}
-
-// serveMultiRead sets no watches: ZooKeeper ignores the flag here.
-func (s *Server) serveMultiRead(r *request) {
-	ops, ok := s.decodeOps(r, allowedInMultiRead)
-	if !ok {
-		return
-	}
-	out, start := s.beginReply(r, wire.OK)
-	for i := 0; i < len(ops) && len(out.Bytes()) <= maxBacklog; i++ {
-		var result wire.Result
-		if err := s.tree.Read(&r.conn.caller, &ops[i], &result); err != wire.OK {
-			result = wire.Result{Code: wire.OpError, Err: err}
-		}
-		out.MultiResult(&result)
 	}
 	out.EndMulti()
 	s.send(r.conn, &out, start)
@@ -179,7 +157,7 @@ func (s *Server) sendEvent(c *conn, change *tree.Change) {
 	}
 	out, start := beginFrame(c, wire.ReplyHeader{Xid: wire.XidEvent, Zxid: change.Zxid})
 	out.Event(&wire.Event{Type: change.Type, State: wire.StateConnected, Path: change.Path})
-	s.traffic.events++
+	s.eventsSent++
 	s.send(c, &out, start)
 }
 
@@ -200,6 +178,11 @@ func (s *Server) refuse(r *request, outcome wire.ErrCode) {
 
 func (s *Server) beginReply(r *request, outcome wire.ErrCode) (out wire.Codec, start int) {
 	header := wire.ReplyHeader{Xid: r.Xid, Zxid: s.tree.Zxid(), Err: outcome}
+	last := &r.conn.last
+	last.op, last.zxid = r.Op, header.Zxid
+	if r.Xid >= 0 {
+		last.xid = r.Xid
+	}
 	switch {
 	case r.Op == wire.OpPing:
 		header.Xid = wire.XidPing
@@ -222,6 +205,11 @@ func beginFrame(c *conn, header wire.ReplyHeader) (out wire.Codec, start int) {
 
 func (s *Server) send(c *conn, out *wire.Codec, start int) {
 	out.EndFrame(start)
+	s.sendFrame(c, out.Bytes())
+}
+
+func (s *Server) sendFrame(c *conn, out []byte) {
 	s.traffic.sent++
-	s.queue(c, out.Bytes())
+	c.traffic.sent++
+	s.queue(c, out)
 }

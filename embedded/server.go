@@ -50,7 +50,8 @@ type Server struct {
 	ops         []wire.Op
 	results     []wire.Result
 	changeCount int64
-	traffic     struct{ received, sent, events int64 }
+	eventsSent  int
+	traffic     traffic
 }
 
 // Start starts a server, by default in memory and on a free loopback port. It
@@ -79,7 +80,7 @@ func (s *Server) start() (err error) {
 	s.mu.Lock()
 	defer s.unlock()
 	s.lastSession = firstSessionID(s.started)
-	s.setTree(tree.New())
+	s.setTree(s.emptyTree(0))
 	if s.dataDir != "" {
 		if err := s.openJournal(); err != nil {
 			return fmt.Errorf("data directory %s: %w", s.dataDir, err)
@@ -91,6 +92,21 @@ func (s *Server) start() (err error) {
 		s.addr, err = s.listen(s.listenAddr, unwrapped)
 	}
 	return err
+}
+
+// zxidOrigin is when the clock of a synctest bubble starts.
+var zxidOrigin = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// emptyTree counts zxids on from lastZxid or from the clock, whichever is ahead,
+// so that a store never sees a fencing token fall. The clock is all that a new
+// process knows of its predecessor. In microseconds it outruns the writes, and
+// leaves a token its eight further bits for a thousand years.
+func (s *Server) emptyTree(lastZxid int64) *tree.Tree {
+	t := tree.New()
+	if !s.zxidsFromZero {
+		t.SkipTo(max(lastZxid, time.Now().UnixMicro()-zxidOrigin.UnixMicro()))
+	}
+	return t
 }
 
 func (s *Server) setTree(t *tree.Tree) {
@@ -172,7 +188,7 @@ func (s *Server) flush() {
 	}
 	for _, c := range s.unflushed {
 		c.listed = false
-		c.release(len(c.out))
+		s.release(c, len(c.out))
 	}
 	clear(s.unflushed)
 	s.unflushed = s.unflushed[:0]
@@ -228,7 +244,8 @@ func (s *Server) admit(socket net.Conn, wrap wrapper) bool {
 		_ = socket.Close()
 		return false
 	}
-	c := newConn(wrap(socket), &s.mu)
+	socket, encrypted := s.encrypt(socket)
+	c := newConn(wrap(socket), encrypted, &s.mu)
 	s.conns[c] = struct{}{}
 	s.running.Go(func() { s.readRequests(c) })
 	s.running.Go(func() { s.writeOutput(c) })

@@ -42,6 +42,9 @@ func TestStartNamesWhatIsWrong(t *testing.T) {
 		"missing port":            WithListenAddr("127.0.0.1"),
 		taken:                     WithListenAddr(taken),
 		"tick time":               WithTickTime(0),
+		"sweep interval":          WithSweepInterval(0),
+		"no certificate":          WithTLS(nil),
+		"option is nil":           nil,
 		"name is empty":           WithDataDir(""),
 	} {
 		_, err := Start(opt)
@@ -81,7 +84,7 @@ func TestSweepReapsEmptiedContainersAndOutlivedNodes(t *testing.T) {
 		require.Equal(t, []string{"brief", "outer", "unused", "zookeeper"}, p.children("/"))
 
 		p.must(remove("/outer/inner/child"))
-		time.Sleep(sweepInterval - 17*time.Second)
+		time.Sleep(defaultSweepInterval - 17*time.Second)
 		require.Equal(t, []string{"unused", "zookeeper"}, p.children("/"))
 		require.Equal(t, []wire.Event{event(zkconn.NodeDeleted, "/outer")}, p.takeEvents())
 	})
@@ -142,24 +145,17 @@ func TestEventCarriesTheZxidOfItsWrite(t *testing.T) {
 	require.Equal(t, []int64{written.Stat.Mzxid}, p.eventZxids)
 }
 
-func TestFourLetterWords(t *testing.T) {
-	srv := start(t)
-	connect(t, srv).must(create("/e", zkconn.Ephemeral))
-	ask := func(word string) string {
-		p := dialTCP(t, srv.Addr())
-		p.write([]byte(word))
-		return string(p.readToEnd())
-	}
-	require.Equal(t, "imok", ask("ruok\r\n"))
-	require.Equal(t, "rw", ask("isro"))
-	require.Contains(t, ask("envi"), "\nzookeeper.version=3.9.6-")
-	require.Contains(t, ask("mntr"), "\nzk_ephemerals_count\t1\n")
-	require.Empty(t, ask("kill"))
-
-	stats, _ := zk.FLWSrvr([]string{srv.Addr()}, longWait)
-	require.NoError(t, stats[0].Error)
-	require.Equal(t, zk.ModeStandalone, stats[0].Mode)
-	require.EqualValues(t, 5, stats[0].NodeCount)
+func TestSweepIntervalCanBeShortened(t *testing.T) {
+	inBubble(t, func(t *testing.T, srv *Server) {
+		p := connect(t, srv)
+		for range 2 {
+			p.must(create("/box", zkconn.Container))
+			p.must(create("/box/item", zkconn.Persistent))
+			p.must(remove("/box/item"))
+			time.Sleep(101 * time.Millisecond)
+			require.False(t, p.has("/box"))
+		}
+	}, WithSweepInterval(100*time.Millisecond))
 }
 
 func TestLogNamesSessionsAndRejections(t *testing.T) {

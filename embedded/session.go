@@ -12,7 +12,10 @@ import (
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 
-const passwordSize = 16
+const (
+	passwordSize = 16
+	serverID     = 1
+)
 
 type session struct {
 	store.Session
@@ -23,7 +26,7 @@ type session struct {
 // firstSessionID has ZooKeeper's shape: the server's number, 40 bits of the
 // clock, and room to count.
 func firstSessionID(now time.Time) int64 {
-	return 1<<56 | now.UnixMilli()&(1<<40-1)<<16
+	return serverID<<56 | now.UnixMilli()&(1<<40-1)<<16
 }
 
 func (s *Server) handshake(c *conn, frame []byte, now time.Time) {
@@ -86,8 +89,10 @@ func (s *Server) openSession() *session {
 
 func (s *Server) attach(c *conn, sess *session, timeout time.Duration, now time.Time) {
 	c.session, c.caller.Session = sess, sess.ID
+	c.caller.Subject = verifiedSubject(c.encrypted)
+	c.last.zxid = s.tree.Zxid()
 	sess.conn, sess.lastHeard, sess.TimeoutMillis = c, now, int32(timeout.Milliseconds())
-	_ = c.socket.SetReadDeadline(time.Time{})
+	_ = c.socket.SetDeadline(time.Time{})
 	s.journal.sessionChanged(sess.ID)
 	s.timers.runBy(s.expiry(sess))
 }

@@ -123,7 +123,7 @@ func TestRestartKeepsTheAddress(t *testing.T) {
 }
 
 func TestRestartEmptyHangsUpOnClientsFromTheFuture(t *testing.T) {
-	srv := start(t)
+	srv := start(t, WithZxidsFromZero())
 	old := connect(t, srv)
 	old.must(create("/gone", zkconn.Ephemeral))
 	srv.RestartEmpty()
@@ -145,4 +145,28 @@ func TestExpireRemovesAllThatASessionHeld(t *testing.T) {
 	srv.Expire(owner.session.SessionID)
 	srv.Expire(owner.session.SessionID)
 	require.Equal(t, Stats{Sessions: 1, Connections: 1, Nodes: 4, EventsSent: 1}, srv.Stats())
+}
+
+func TestZxidsKeepRisingOverAnEmptyRestart(t *testing.T) {
+	inBubble(t, func(t *testing.T, srv *Server) {
+		old := connect(t, srv)
+		for range 10 {
+			old.must(set("/", nil))
+		}
+		srv.RestartEmpty() // the clock has not moved
+		require.Zero(t, dial(t, srv).resume(old).session.SessionID)
+		require.Greater(t, connect(t, srv).must(set("/", nil)).Stat.Mzxid, old.zxid)
+	})
+}
+
+func TestZxidsKeepRisingFromOneEmptyServerToTheNext(t *testing.T) {
+	last := int64(0)
+	for _, opts := range [][]Option{nil, nil, {WithDataDir(t.TempDir())}, {WithDataDir(t.TempDir())}} {
+		srv := start(t, opts...)
+		zxid := connect(t, srv).must(set("/", nil)).Stat.Mzxid
+		require.Greater(t, zxid, last)
+		require.Less(t, zxid, int64(1)<<55, "a token is a zxid and eight more bits")
+		last = zxid
+		require.NoError(t, srv.Close())
+	}
 }

@@ -2,8 +2,6 @@ package embedded
 
 import "time"
 
-const sweepInterval = time.Minute
-
 // timers schedules what time alone brings about: expiry and sweeping.
 type timers struct {
 	timer     *time.Timer
@@ -20,8 +18,8 @@ func (c *timers) runBy(due time.Time) {
 }
 
 func (s *Server) startTimers() {
-	due := time.Now().Add(sweepInterval)
-	s.timers = timers{timer: time.NewTimer(sweepInterval), next: due, nextSweep: due}
+	due := time.Now().Add(s.sweepInterval)
+	s.timers = timers{timer: time.NewTimer(s.sweepInterval), next: due, nextSweep: due}
 	s.running.Go(func() {
 		defer s.timers.timer.Stop()
 		for {
@@ -51,7 +49,7 @@ func (s *Server) runTimers() {
 		}
 	}
 	if !s.timers.nextSweep.After(now) {
-		s.timers.nextSweep = now.Add(sweepInterval)
+		s.timers.nextSweep = now.Add(s.sweepInterval)
 		s.sweep()
 	}
 	s.timers.runBy(s.timers.nextSweep)

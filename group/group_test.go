@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/embedded"
 	"github.com/zkrecipes/zkrecipes/group"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
@@ -294,7 +295,7 @@ func TestDeleteEndsMembershipsUnlessTheGroupIsPermanent(t *testing.T) {
 }
 
 func TestComesBackOnAServerThatLostItsState(t *testing.T) {
-	env := zktest.NewEmbedded(t)
+	env := zktest.NewEmbedded(t, embedded.WithZxidsFromZero())
 	join(t, env.DirectClient(zkrecipes.WithSessionTimeout(time.Second)), "a", "1")
 	env.Server.RestartEmpty()
 	zktest.EventuallyEqual(t, "a=1", observe(t, env).sees)

@@ -58,3 +58,16 @@ func TestCleanupLeavesNothingInABubbleWhateverTheFault(t *testing.T) {
 		})
 	}
 }
+
+func TestTokensKeepRisingOverAnEmptyRestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := zkrecipestest.Connect(t)
+		before, err := lock.New(client, "/lock").Acquire(t.Context())
+		require.NoError(t, err)
+		client.Server.RestartEmpty()
+		<-before.Context().Done()
+		after, err := lock.New(client, "/lock").Acquire(t.Context())
+		require.NoError(t, err)
+		require.Greater(t, after.Token(), before.Token())
+	})
+}

@@ -8,8 +8,10 @@ import (
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 
-// replyStream is what the server has written short of a whole frame.
+// replyStream follows the server's frames. Only a header is kept back until it
+// is whole: the rest passes as it comes, or a long reply would meet no back-pressure.
 type replyStream struct {
+	restOfFrame   int64
 	partial       []byte
 	pastHandshake bool
 	pacer         pacer // deliverDelayed's
@@ -104,14 +106,26 @@ func (c *conn) scanReplies(stream []byte) (size int, last bool) {
 	if c.opaque {
 		return len(stream), false
 	}
-	for frame := firstFrame(stream); frame != nil; frame = firstFrame(stream[size:]) {
-		lose := c.noteReply(frame[prefixSize:])
+	s := &c.replies
+	for {
+		passing := min(s.restOfFrame, int64(len(stream)-size))
+		size += int(passing)
+		s.restOfFrame -= passing
+		next := stream[size:]
+		frameSize := prefixSize + declaredSize(next)
+		needed := frameSize
+		if s.pastHandshake {
+			needed = min(frameSize, prefixSize+wire.ReplyHeaderSize)
+		}
+		if int64(len(next)) < needed {
+			return size, false
+		}
+		lose := c.noteReply(next[prefixSize:needed])
 		if lose {
 			return size, true
 		}
-		size += len(frame)
+		s.restOfFrame = frameSize
 	}
-	return size, false
 }
 
 // noteReply counts a reply and reports whether it is one to lose.

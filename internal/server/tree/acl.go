@@ -17,6 +17,7 @@ const (
 	schemeAuth   = "auth"
 	schemeDigest = "digest"
 	schemeIP     = "ip"
+	schemeX509   = "x509"
 
 	maxDigests    = 256
 	maxDigestSize = 4096
@@ -28,6 +29,7 @@ const (
 type Caller struct {
 	Session int64
 	Addr    netip.Addr
+	Subject string // of a verified certificate
 	digests []string
 }
 
@@ -35,7 +37,7 @@ type Caller struct {
 // is an identity that matches nothing.
 func (c *Caller) Authenticate(scheme string, secret []byte) bool {
 	if scheme != schemeDigest {
-		return scheme == schemeIP
+		return scheme == schemeIP || scheme == schemeX509 && c.Subject != ""
 	}
 	if len(c.digests) == maxDigests || len(secret) > maxDigestSize {
 		return false
@@ -59,6 +61,9 @@ func digestUser(id string) string {
 // Identities returns who the caller is, without secrets.
 func (c *Caller) Identities() []wire.Identity {
 	ids := []wire.Identity{{Scheme: schemeIP, ID: c.Addr.String()}}
+	if c.Subject != "" {
+		ids = append(ids, wire.Identity{Scheme: schemeX509, ID: c.Subject})
+	}
 	for _, id := range c.digests {
 		ids = append(ids, wire.Identity{Scheme: schemeDigest, ID: digestUser(id)})
 	}
@@ -79,6 +84,8 @@ func (c *Caller) matches(entry *zk.ACL) bool {
 	switch entry.Scheme {
 	case schemeDigest:
 		return slices.Contains(c.digests, entry.ID)
+	case schemeX509:
+		return entry.ID == c.Subject
 	case schemeIP:
 		return parseNetwork(entry.ID).Contains(c.Addr)
 	}
@@ -118,7 +125,10 @@ func (t *Tree) resolveACL(who *Caller, requested []zk.ACL) (acl []zk.ACL, ok boo
 	for _, entry := range requested {
 		switch {
 		case seen[entry]:
-		case entry.Scheme == schemeAuth && len(who.digests) > 0 && len(acl) < maxACLEntries:
+		case entry.Scheme == schemeAuth && (len(who.digests) > 0 || who.Subject != "") && len(acl) < maxACLEntries:
+			if who.Subject != "" {
+				acl = append(acl, zk.ACL{Perms: entry.Perms, Scheme: schemeX509, ID: who.Subject})
+			}
 			for _, id := range who.digests {
 				acl = append(acl, zk.ACL{Perms: entry.Perms, Scheme: schemeDigest, ID: id})
 			}
@@ -145,6 +155,8 @@ func validEntry(entry zk.ACL) bool {
 		return entry.ID == "anyone"
 	case schemeDigest:
 		return strings.Count(strings.TrimRight(entry.ID, ":"), ":") == 1
+	case schemeX509:
+		return strings.Contains(entry.ID, "=")
 	case schemeIP:
 		return parseNetwork(entry.ID).IsValid()
 	}

@@ -9,12 +9,19 @@ import (
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 
-// Stat returns a node's metadata, which needs no permission.
-func (t *Tree) Stat(path string) (stat zk.Stat, found bool) {
-	if n := t.find(path); n != nil {
-		return n.stat(), true
+// PublicEphemerals returns each session's ephemeral nodes, oldest first, as far
+// as anybody may list them.
+func (t *Tree) PublicEphemerals() map[int64][]string {
+	var anybody Caller
+	paths := map[int64][]string{}
+	for session, owned := range t.ephemerals {
+		for _, n := range oldestFirst(owned) {
+			if anybody.May(zk.PermRead, n.parent.ACL) {
+				paths[session] = append(paths[session], n.Path)
+			}
+		}
 	}
-	return zk.Stat{}, false
+	return paths
 }
 
 // Read answers a request that changes nothing. It sets no watch.

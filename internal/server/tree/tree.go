@@ -48,6 +48,8 @@ func (n *node) stat() zk.Stat {
 	}
 }
 
+func (n *Node) size() int64 { return int64(len(n.Path) + len(n.Data)) }
+
 type nodeSet map[*node]struct{}
 
 // Tree is a hierarchy of znodes. Slices that its methods return or put in a
@@ -63,6 +65,7 @@ type Tree struct {
 	unsaved    nodeSet // nil unless the tree is being saved
 	zxid       int64
 	lastID     int64
+	dataSize   int64
 	lastACL    []zk.ACL // shared by the nodes that repeat it
 	names      []string
 	txn        txn
@@ -88,6 +91,12 @@ func empty() *Tree {
 
 // Zxid returns the id of the last transaction.
 func (t *Tree) Zxid() int64 { return t.zxid }
+
+// SkipTo makes later transactions count on from zxid, if that is ahead.
+func (t *Tree) SkipTo(zxid int64) { t.zxid = max(t.zxid, zxid) }
+
+// DataSize sums the bytes of all paths and data.
+func (t *Tree) DataSize() int64 { return t.dataSize }
 
 // Len counts the nodes, the root included.
 func (t *Tree) Len() int { return len(t.nodes) }
@@ -142,6 +151,7 @@ func (t *Tree) access(who *Caller, path string, perms int32) (*node, wire.ErrCod
 
 func (t *Tree) link(n *node) {
 	t.nodes[n.Path] = n
+	t.dataSize += n.size()
 	if n.parent != nil {
 		n.slot = len(n.parent.children)
 		n.parent.children = append(n.parent.children, n)
@@ -159,6 +169,7 @@ func (t *Tree) link(n *node) {
 
 func (t *Tree) unlink(n *node) {
 	delete(t.nodes, n.Path)
+	t.dataSize -= n.size()
 	delete(t.sweepable, n)
 	delete(t.ephemerals[n.Owner], n)
 

@@ -154,6 +154,7 @@ func (t *Tree) rollBack() {
 	for _, s := range slices.Backward(t.txn.steps) {
 		switch s.action {
 		case edited:
+			t.dataSize += s.before.size() - s.node.size()
 			s.node.Node = s.before
 		case linked:
 			t.unlink(s.node)

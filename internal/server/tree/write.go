@@ -121,6 +121,7 @@ func (t *Tree) setData(who *Caller, op *wire.Op, result *wire.Result) wire.ErrCo
 		return err
 	}
 	t.willEdit(n)
+	t.dataSize += int64(len(op.Data) - len(n.Data))
 	n.Data, n.Mzxid, n.Mtime = op.Data, t.zxid, t.txn.now
 	n.Version++
 	t.announce(zkconn.NodeDataChanged, n)
