@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,11 +17,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-zookeeper/zk"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/idgen"
+	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
+	"github.com/zkrecipes/zkrecipes/internal/testing/testcert"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/lock"
 )
@@ -58,6 +63,58 @@ func TestServeIsDurableAndOnLoopbackByDefault(t *testing.T) {
 	assert.Zero(t, first.exitCode(t))
 	_, addr = serve(t)
 	assert.Equal(t, "kept", printed(t, "-s", addr, "get", "/n"))
+}
+
+func TestServeTakesATickAndASweepInterval(t *testing.T) {
+	_, addr := serve(t, "--memory", "--tick=500ms", "--sweep-interval=10ms")
+	conf, err := realzk.FourLetterWord(zktest.Context(t), addr, "conf")
+	require.NoError(t, err)
+	assert.Contains(t, conf, "\nmaxSessionTimeout=10000\n")
+
+	conn, err := realzk.DialStock(zktest.Context(t), addr)
+	require.NoError(t, err)
+	defer conn.Close()
+	_, err = conn.CreateTTL("/brief", nil, zk.FlagTTL, zk.WorldACL(zk.PermAll), time.Millisecond)
+	require.NoError(t, err)
+	zktest.Eventually(t, func() bool {
+		found, _, err := conn.Exists("/brief")
+		return err == nil && !found
+	}, "the sweep")
+}
+
+func TestServeWithAnAuthorityAdmitsOnlyItsClients(t *testing.T) {
+	ca, dir := testcert.NewAuthority(t), t.TempDir()
+	file := func(name string, content ...[]byte) string {
+		path := filepath.Join(dir, name)
+		require.NoError(t, os.WriteFile(path, slices.Concat(content...), 0o600))
+		return path
+	}
+	own, ann := ca.Issue(t, "127.0.0.1"), ca.Issue(t, "ann")
+	trust, asAnn := "--tls-ca="+file("ca", ca.CertPEM), "--tls-cert="+file("ann", ann.CertPEM, ann.KeyPEM)
+	_, addr := serve(t, "--memory", trust, "--tls-cert", file("cert", own.CertPEM), "--tls-key", file("key", own.KeyPEM))
+
+	printed(t, "-s", addr, trust, asAnn, "create", "/n", "private")
+	assert.Equal(t, "private", printed(t, "-s", addr, trust, asAnn, "get", "/n"))
+	assert.NotZero(t, start(t, "-s", addr, trust, "ls").exitCode(t))
+}
+
+func TestServeRefusesWhatWouldLeaveItOpenOrEmpty(t *testing.T) {
+	emptied, foreign := t.TempDir(), t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(emptied, "znodes.db"), nil, 0o600))
+	require.NoError(t, os.Mkdir(filepath.Join(foreign, "version-2"), 0o700))
+	for args, cause := range map[[2]string]string{
+		{"--memory", "--tls"}:               "needs --tls-cert",
+		{"--memory", "--tls-ca=ca.pem"}:     "needs --tls-cert",
+		{"--memory", "--tls-cert="}:         "names no file",
+		{"--memory", "--tick=-1s"}:          "tick time",
+		{"--memory", "--sweep-interval=0s"}: "sweep interval",
+		{"--data-dir", emptied}:             "znodes.db is empty",
+		{"--data-dir", foreign}:             "Apache ZooKeeper's",
+	} {
+		server := start(t, "serve", "--listen=0", args[0], args[1])
+		assert.NotZero(t, server.exitCode(t))
+		assert.Contains(t, server.stderr.String(), cause)
+	}
 }
 
 func TestServeExitsWhenItsDiskIsFull(t *testing.T) {
