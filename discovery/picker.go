@@ -32,7 +32,7 @@ func (p *Pick) Done() {
 // Picker chooses among a service's enabled instances. It is safe for many goroutines.
 type Picker struct {
 	service *Service
-	choose  func(*roster) Pick
+	choose  func(*pool) Pick
 }
 
 // Pick chooses an instance, or gives [ErrNoInstances].
@@ -49,14 +49,14 @@ func (p *Picker) Pick() (Pick, error) {
 func RoundRobin(service *Service) *Picker {
 	var turn atomic.Uint64
 	turn.Store(uint64(rand.Uint32()))
-	return &Picker{service, func(r *roster) Pick {
+	return &Picker{service, func(r *pool) Pick {
 		return Pick{Instance: r.enabled[turn.Add(1)%uint64(len(r.enabled))].Instance}
 	}}
 }
 
 // WeightedRandom picks at random, in proportion to the instances' weights.
 func WeightedRandom(service *Service) *Picker {
-	return &Picker{service, func(r *roster) Pick {
+	return &Picker{service, func(r *pool) Pick {
 		i, _ := slices.BinarySearch(r.weights, 1+rand.Int64N(r.weights[len(r.weights)-1]))
 		return Pick{Instance: r.enabled[i].Instance}
 	}}
@@ -67,7 +67,7 @@ func WeightedRandom(service *Service) *Picker {
 func FewestInFlight(service *Service) *Picker {
 	var mu sync.Mutex // or callers at one moment would all choose the same
 	last := rand.Int()
-	return &Picker{service, func(r *roster) Pick {
+	return &Picker{service, func(r *pool) Pick {
 		mu.Lock()
 		defer mu.Unlock()
 		n := len(r.enabled)

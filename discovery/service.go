@@ -29,7 +29,7 @@ type Service struct {
 	registry    *Registry
 	name        string
 	noInstances error
-	follower    *mirror.Follower[*roster]
+	follower    *mirror.Follower[*pool]
 
 	// Only derive uses these.
 	started bool
@@ -37,8 +37,8 @@ type Service struct {
 	decoded map[string]*candidate // by node name
 }
 
-// roster is a state, laid out for the pickers.
-type roster struct {
+// pool is a state, laid out for the pickers.
+type pool struct {
 	State
 	enabled []*candidate
 	weights []int64 // running totals over enabled
@@ -75,7 +75,7 @@ func (s *Service) Get() State { return s.follower.Get().State }
 // Watch yields the present state and later ones, until ctx ends or the service
 // or its client is closed. A slow loop skips to the latest and holds up nobody.
 func (s *Service) Watch(ctx context.Context) iter.Seq[State] {
-	return mirror.Map(s.follower.Watch(ctx), func(r *roster) State { return r.State })
+	return mirror.Map(s.follower.Watch(ctx), func(r *pool) State { return r.State })
 }
 
 // Sync waits until the service shows every registration, update and removal
@@ -86,7 +86,7 @@ func (s *Service) Sync(ctx context.Context) error { return s.follower.Sync(ctx) 
 // error is always nil.
 func (s *Service) Close() error { return s.follower.Close() }
 
-func (s *Service) derive(now pathcache.Snapshot) (*roster, bool) {
+func (s *Service) derive(now pathcache.Snapshot) (*pool, bool) {
 	if s.started && now == s.seen {
 		return nil, false
 	}
@@ -95,14 +95,15 @@ func (s *Service) derive(now pathcache.Snapshot) (*roster, bool) {
 		s.apply(change)
 	}
 	s.seen = now
-	next := &roster{State: State{Instances: make([]Instance, 0, len(s.decoded)), Stale: now.Stale, Err: now.Err}}
+	next := &pool{State: State{Instances: make([]Instance, 0, len(s.decoded)), Stale: now.Stale, Err: now.Err}}
 	var total int64
 	for name := range now.All() {
 		c := s.decoded[name]
 		if c == nil {
 			continue
 		}
-		if next.Instances = append(next.Instances, c.Instance); !c.Disabled {
+		next.Instances = append(next.Instances, c.Instance)
+		if !c.Disabled {
 			total += int64(max(c.Weight, 1))
 			next.enabled, next.weights = append(next.enabled, c), append(next.weights, total)
 		}
@@ -113,7 +114,8 @@ func (s *Service) derive(now pathcache.Snapshot) (*roster, bool) {
 func (s *Service) apply(change pathcache.Change) {
 	name := change.Node.Name
 	old := s.decoded[name]
-	if delete(s.decoded, name); change.Kind == pathcache.Removed {
+	delete(s.decoded, name)
+	if change.Kind == pathcache.Removed {
 		return
 	}
 	instance, ok := s.registry.decodeOrSkip(s.name, zpath.Unescape(name), change.Node.Data)

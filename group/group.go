@@ -29,6 +29,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/pathcache"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -104,6 +105,7 @@ func (g *Group) Create(ctx context.Context) error {
 // memberships with [ErrDeleted]. A member whose session ends before it hears of
 // that creates the group anew. A missing group is no error.
 func (g *Group) Delete(ctx context.Context) error {
+	var pacer retry.Pacer
 	for round := 1; ; round++ {
 		paths, err := g.memberPaths(ctx)
 		if errors.Is(err, zkrecipes.ErrNoNode) {
@@ -116,9 +118,12 @@ func (g *Group) Delete(ctx context.Context) error {
 			deletes = append(deletes, zkrecipes.DeleteOp(path, zkrecipes.AnyVersion))
 		}
 		_, err = g.conn.Write(ctx, zkrecipes.Txn{Ops: deletes, AnySession: true})
-		overtaken := errors.Is(err, zkrecipes.ErrNoNode) || errors.Is(err, zkrecipes.ErrNotEmpty)
-		if !overtaken || round == maxDeleteRounds {
+		if !retry.Is(err, retry.Conflict) || round == maxDeleteRounds {
 			return err
+		}
+		pacer.Record(err)
+		if err := pacer.Wait(ctx); err != nil {
+			return zkconn.Named("delete group", g.path, err)
 		}
 	}
 }
@@ -154,10 +159,7 @@ func (g *Group) List(ctx context.Context) ([]Member, error) {
 // is closed, the last state has the cause in Err.
 func (g *Group) Watch(ctx context.Context) iter.Seq[State] {
 	return func(yield func(State) bool) {
-		cache, err := pathcache.Open(ctx, g.conn, g.path)
-		for zkrecipes.IsRecoverable(err) && ctx.Err() == nil {
-			cache, err = pathcache.Open(ctx, g.conn, g.path)
-		}
+		cache, err := retry.Value(ctx, retry.Unapplied, func() (*pathcache.Cache, error) { return pathcache.Open(ctx, g.conn, g.path) })
 		if err != nil {
 			if ctx.Err() == nil {
 				yield(State{Stale: true, Err: err})

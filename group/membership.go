@@ -6,13 +6,12 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/google/uuid"
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -21,7 +20,7 @@ import (
 // closed. It is safe for many goroutines.
 type Membership struct {
 	id      string
-	seat    seat // the keeper's alone, until it has stopped
+	node    memberNode // only maintain uses it, until that has stopped
 	life    context.Context
 	end     context.CancelCauseFunc
 	stopped chan struct{}
@@ -54,16 +53,16 @@ func (g *Group) Join(ctx context.Context, id string, data []byte) (*Membership, 
 	}
 	m := &Membership{
 		id:      id,
-		seat:    seat{Group: g, member: zpath.Join(g.path, zpath.Escape(id)), watcher: zkrecipes.NewWatcher()},
+		node:    memberNode{Group: g, member: zpath.Join(g.path, zpath.Escape(id)), watcher: zkrecipes.NewWatcher()},
 		stopped: make(chan struct{}), updated: make(chan struct{}, 1),
 	}
 	data = bytes.Clone(data)
-	if err := m.seat.take(ctx, data); err != nil {
-		m.seat.watcher.Close()
-		return nil, errors.Join(zkconn.Named("join", m.seat.member, err), m.seat.vacate(ctx))
+	if err := m.node.join(ctx, data); err != nil {
+		m.node.watcher.Close()
+		return nil, errors.Join(zkconn.Named("join", m.node.member, err), m.node.release(ctx))
 	}
 	m.life, m.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	go m.keep(data)
+	go m.maintain(data)
 	return m, nil
 }
 
@@ -99,7 +98,7 @@ func (m *Membership) Update(ctx context.Context, data []byte) error {
 		err = zkconn.Ended(ctx)
 	}
 	m.abandon(r)
-	return zkconn.Named("update member", m.seat.member, err)
+	return zkconn.Named("update member", m.node.member, err)
 }
 
 // abandon keeps a long outage from piling up data that nobody waits for. The
@@ -122,51 +121,48 @@ func (m *Membership) abandon(r *revision) {
 func (m *Membership) Leave(ctx context.Context) error {
 	m.end(ErrLeft)
 	<-m.stopped
-	if err := m.seat.vacate(ctx); err != nil {
+	if err := m.node.release(ctx); err != nil {
 		return err
 	}
-	return m.seat.awaitOrphan(ctx)
+	return m.node.awaitOrphan(ctx)
 }
 
-// keep makes the node match the member's wishes after every hint that it may not.
-func (m *Membership) keep(stored []byte) {
+// maintain makes the node hold the member's data after every hint that it may not.
+func (m *Membership) maintain(stored []byte) {
 	defer close(m.stopped)
-	defer m.seat.watcher.Close()
-	for pacing, failing := mirror.NewPacing(), false; m.life.Err() == nil; {
-		m.seat.watcher.Take()
+	defer m.node.watcher.Close()
+	var pacer retry.Pacer
+	for failing := false; m.life.Err() == nil; {
+		m.node.watcher.Take()
 		var r *revision
 		var data []byte
-		err := m.seat.reconcile(m.life, func() []byte {
+		err := m.node.reconcile(m.life, func() []byte {
 			r, data = m.pending(stored)
 			return data
 		})
-		if mirror.Final(err) || errors.Is(err, ErrDeleted) {
+		if retry.Is(err, retry.Closed) || errors.Is(err, ErrDeleted) {
 			m.end(err)
 		}
 		if m.life.Err() != nil {
 			return
 		}
 		// An update outlasts an outage and a namesake, but not a refusal.
-		if r != nil && !transient(err) && !errors.Is(err, ErrTaken) {
-			if m.settle(r, err); err != nil {
+		if r != nil && !retry.Is(err, retry.Interrupted) && !errors.Is(err, ErrTaken) {
+			m.settle(r, err)
+			if err != nil {
 				continue
 			}
 			stored = data
 		}
-		var retry <-chan time.Time
-		if err == nil || transient(err) {
-			pacing.Reset() // a long outage must not delay the return
-		}
-		if err != nil {
-			if retry = time.After(pacing.NextBackOff()); !failing {
-				m.seat.conn.Logger().Warn("cannot restore a group member yet", zap.String("path", m.seat.member), zap.Error(err))
-			}
+		pacer.Record(err)
+		if err != nil && !failing {
+			m.node.conn.Logger().Warn("cannot restore a group member yet", zap.String("path", m.node.member), zap.Error(err))
 		}
 		failing = err != nil
 		select {
-		case <-m.seat.watcher.Ready():
+		case <-m.node.watcher.Ready():
 		case <-m.updated:
-		case <-retry:
+		case <-pacer.Due():
 		case <-m.life.Done():
 		}
 	}

@@ -83,11 +83,13 @@ func (c *Cache) Changes(ctx context.Context) iter.Seq[Change] {
 				}
 			}
 			kind := Synced
-			if seen = now; now.Stale {
+			seen = now
+			if now.Stale {
 				kind = Stale
 			}
 			if kind != status.Kind || now.Err != status.Err { //nolint:errorlint // any new error is news
-				if status = (Change{Kind: kind, Err: now.Err}); !yield(status) {
+				status = Change{Kind: kind, Err: now.Err}
+				if !yield(status) {
 					return
 				}
 			}

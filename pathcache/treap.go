@@ -89,7 +89,8 @@ func (d *draft) insert(b, leaf *branch) *branch {
 		leaf.left, leaf.right = d.split(b, leaf.node.Name)
 		return leaf
 	}
-	if b = d.own(b); leaf.node.Name < b.node.Name {
+	b = d.own(b)
+	if leaf.node.Name < b.node.Name {
 		b.left = d.insert(b.left, leaf)
 	} else {
 		b.right = d.insert(b.right, leaf)

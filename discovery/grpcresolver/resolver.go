@@ -22,17 +22,15 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"google.golang.org/grpc/resolver"
 
 	"github.com/zkrecipes/zkrecipes/discovery"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 )
 
 // Scheme is that of the targets that the resolver handles.
 const Scheme = "zk"
-
-const retryPause = time.Second
 
 // New returns a resolver for the registry's services, to pass to grpc.WithResolvers.
 func New(registry *discovery.Registry) resolver.Builder { return builder{registry} }
@@ -49,14 +47,16 @@ func (b builder) Build(target resolver.Target, client resolver.ClientConn, _ res
 	ctx, stop := context.WithCancel(context.Background())
 	r := &follower{stop: stop}
 	r.running.Go(func() {
-		for ctx.Err() == nil {
-			if err := b.follow(ctx, service, client); err != nil && ctx.Err() == nil {
+		var pacer retry.Pacer
+		for pacer.Wait(ctx) == nil {
+			err := b.follow(ctx, service, client)
+			if ctx.Err() != nil {
+				return
+			}
+			if err != nil {
 				client.ReportError(err)
 			}
-			select {
-			case <-time.After(retryPause):
-			case <-ctx.Done():
-			}
+			pacer.Record(err)
 		}
 	})
 	return r, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -41,7 +42,8 @@ func (s Source[T]) Run(ctx context.Context, report func(state T, stale bool, err
 		if (!current || !s.Same(last, state)) && !report(state, false, nil) {
 			return
 		}
-		if last, current = state, true; watcher.Wait(ctx) != nil {
+		last, current = state, true
+		if watcher.Wait(ctx) != nil {
 			return
 		}
 	}
@@ -59,8 +61,10 @@ func Persist[T any](ctx context.Context, watcher *zkconn.Watcher, read func(cont
 		stop()
 		cancel()
 	}
-	for ctx.Err() == nil && zkconn.ClassOf(err) == zkconn.Recoverable {
-		if !lost() {
+	var pacer retry.Pacer
+	for ctx.Err() == nil && retry.Is(err, retry.Unapplied) {
+		pacer.Record(err)
+		if !lost() || pacer.Wait(ctx) != nil {
 			return value, false, err
 		}
 		value, err = read(ctx)

@@ -6,13 +6,12 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -69,7 +68,7 @@ func Open[T any](ctx context.Context, conn zkrecipes.Conn, path string, source S
 // Get returns the present state.
 func (m *Mirror[T]) Get() State[T] { return m.feed.Get() }
 
-// Watch yields the present state and later ones. The last has an Err for which [Final] holds.
+// Watch yields the present state and later ones. The last has an Err of the kind [retry.Closed].
 func (m *Mirror[T]) Watch(ctx context.Context) iter.Seq[State[T]] { return m.feed.Watch(ctx) }
 
 // Sync waits until the copy shows every write that finished before the call.
@@ -100,35 +99,29 @@ func Final(err error) bool {
 	return errors.Is(err, zkrecipes.ErrClosed) || errors.Is(err, zkrecipes.ErrAuthFailed)
 }
 
-// NewPacing paces the attempts after a refusal that no event will announce the
-// end of, such as a missing permission.
-func NewPacing() *backoff.ExponentialBackOff {
-	pacing := backoff.NewExponentialBackOff()
-	pacing.InitialInterval, pacing.MaxInterval = 50*time.Millisecond, 10*time.Second
-	return pacing
-}
-
 func (m *Mirror[T]) run(ctx context.Context) {
 	defer close(m.stopped)
 	defer m.feed.End()
 	defer m.watcher.Close()
 	defer m.stop(nil)
-	for pacing := NewPacing(); ; {
+	var pacer retry.Pacer
+	for {
 		err := m.catchUp(ctx)
 		if ctx.Err() != nil {
 			err = zkconn.Named("watch", m.path, context.Cause(ctx))
 		}
-		ready, retry := m.watcher.Ready(), (<-chan time.Time)(nil)
-		if err == nil {
-			pacing.Reset()
-		} else if m.fail(err); Final(err) {
+		pacer.Record(err)
+		ready := m.watcher.Ready()
+		if err != nil {
+			m.fail(err)
+			ready = nil
+		}
+		if retry.Is(err, retry.Closed) {
 			return
-		} else {
-			ready, retry = nil, time.After(pacing.NextBackOff())
 		}
 		select {
 		case <-ready:
-		case <-retry:
+		case <-pacer.Due():
 		case request := <-m.syncs:
 			m.syncing = append(m.syncing, request)
 		case <-ctx.Done():
@@ -226,7 +219,7 @@ func (m *Mirror[T]) lost() (goOn bool) {
 func (m *Mirror[T]) fail(err error) {
 	if old := m.Get(); old.Err == nil || old.Err.Error() != err.Error() {
 		m.feed.Publish(State[T]{Value: old.Value, Stale: true, Err: err})
-		if !Final(err) {
+		if !retry.Is(err, retry.Closed) {
 			m.conn.Logger().Warn("cannot refresh a cache", zap.Error(err))
 		}
 	}
