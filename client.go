@@ -102,3 +102,6 @@ func (c *Client) Release(ctx context.Context, node *OwnedNode) error {
 
 // Logger implements [Conn].
 func (c *Client) Logger() *zap.Logger { return c.sessions.Logger() }
+
+// Telemetry implements [Conn].
+func (c *Client) Telemetry() Telemetry { return c.sessions.Telemetry() }

@@ -22,6 +22,9 @@ const (
 	KeepOnLoss = zkconn.KeepOnLoss
 )
 
+// Telemetry is a client's OpenTelemetry instruments. See [zkconn.Telemetry].
+type Telemetry = zkconn.Telemetry
+
 // Watcher collects the events of the queries that name it. See [zkconn.Watcher].
 type Watcher = zkconn.Watcher
 

@@ -5,6 +5,10 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
 )
 
 // Nodes has the everyday calls on single nodes. A [Client] has them too. It is
@@ -40,6 +44,14 @@ func (n *Nodes) Set(ctx context.Context, path string, data []byte, version int32
 // Transact applies all the operations or none. On failure, [Error].Index names the one to blame.
 func (n *Nodes) Transact(ctx context.Context, ops ...Op) ([]Result, error) {
 	commit, err := n.conn.Write(ctx, Txn{Ops: ops})
+	for i, result := range commit.Results {
+		if ops[i].Kind != OpSet {
+			continue
+		}
+		if err := keep.After(ctx, n.conn, result); err != nil {
+			n.conn.Logger().Warn("cannot protect a directory's data from the server's sweep", zap.Error(err))
+		}
+	}
 	return commit.Results, err
 }
 

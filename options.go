@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/driver"
@@ -75,22 +74,6 @@ func WithACL(acl ...ACL) Option {
 			return errors.New("an ACL needs at least one entry")
 		}
 		c.ACL = append([]ACL{}, acl...)
-		return nil
-	}
-}
-
-// WithLogger makes the client log. It is silent by default.
-func WithLogger(logger *zap.Logger) Option {
-	return func(c *settings) error {
-		c.Logger = cmp.Or(logger, c.Logger)
-		return nil
-	}
-}
-
-// WithMeterProvider makes the client record OpenTelemetry metrics.
-func WithMeterProvider(provider metric.MeterProvider) Option {
-	return func(c *settings) error {
-		c.Meters = provider
 		return nil
 	}
 }

@@ -136,9 +136,15 @@ func TestALapsedLeaseInALiveSession(t *testing.T) {
 		time.Sleep(timeout)
 		require.ErrorIs(t, mu.Do(t.Context(), func(ctx context.Context, _ *lock.Hold) error {
 			outage(link, ctx)
-			require.Equal(t, 1, server.Stats().Ephemerals)
+			require.Len(t, contenders(t, mu), 1)
 			return nil
 		}), zkrecipes.ErrLost)
-		require.Zero(t, server.Stats().Ephemerals)
+		require.Empty(t, contenders(t, mu))
 	})
+}
+
+func contenders(t *testing.T, mu *lock.Lock) []lock.Contender {
+	found, err := mu.Contenders(t.Context())
+	require.NoError(t, err)
+	return found
 }

@@ -11,6 +11,8 @@ import (
 	"context"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 )
 
@@ -41,6 +43,17 @@ type Conn interface {
 
 	// Logger is where a recipe reports what it cannot return.
 	Logger() *zap.Logger
+
+	// Telemetry is where a recipe records its spans and metrics.
+	Telemetry() Telemetry
+}
+
+// Telemetry is a client's OpenTelemetry instruments.
+type Telemetry struct {
+	// Tracer is nil unless the client has a tracer provider.
+	Tracer trace.Tracer
+	// Meter is nil unless the client has a meter provider.
+	Meter metric.Meter
 }
 
 // EvidenceLife is how long a sighting of a node stands in for a watch on it.

@@ -9,8 +9,8 @@ type OwnedNode struct {
 	zxid, token int64
 }
 
-// Ownership is what a [Conn] knows of an [OwnedNode] as time passes. With the
-// last three methods, contenders of one session wait for each other without a server.
+// Ownership is what a [Conn] knows of an [OwnedNode] as time passes. With Held,
+// Vacated and Notify, contenders of one session wait for each other without a server.
 type Ownership interface {
 	// Gone is closed once the node is known to be deleted, or its session has ended.
 	Gone() <-chan struct{}
@@ -22,7 +22,23 @@ type Ownership interface {
 	// Notify makes w ready when the node is next granted or vacated, and at once
 	// if it is vacated already.
 	Notify(w *Watcher)
+	// Lost reports whether the hold ended by loss, or the node went without our
+	// own delete being confirmed. So after Release it also tells of a loss that the
+	// holder never heard of. If the reply to the delete is lost, that is exact for
+	// a hold with [KeepOnLoss]; for others the delete gets the benefit of the doubt.
+	Lost() bool
+	// AnnounceRelease makes the release of a hold that still stands create and
+	// delete a sibling of this name, in one transaction with its delete. Who watches
+	// for that name learns that the holder has left. If the sibling is refused, the
+	// node is deleted without it. An empty name takes the announcement back.
+	AnnounceRelease(sibling string)
+	// OnRevoke has f called once, on a goroutine of its own, if the data of the
+	// held node becomes [RevokeRequest]. The hold itself goes on.
+	OnRevoke(f func())
 }
+
+// RevokeRequest is the data that asks a node's holder to let go, as Curator's Revoker writes it.
+const RevokeRequest = "__REVOKE__"
 
 // NewOwnedNode is for a [Conn] to describe a node that it created.
 func NewOwnedNode(session *Session, path string, zxid, token int64, ownership Ownership) *OwnedNode {

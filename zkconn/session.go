@@ -9,18 +9,26 @@ import (
 
 // Session is one ZooKeeper session, across all its connections.
 type Session struct {
-	id      int64
-	name    string
-	life    context.Context
-	timeout func() time.Duration
+	id    int64
+	name  string
+	life  context.Context
+	lease Lease
 
 	mu     sync.Mutex
 	shared map[sharedKey]*sharedValue
 }
 
+// Lease is what a [Conn] knows of how long a [Session] lives.
+type Lease interface {
+	// Timeout is [Session.Timeout].
+	Timeout() time.Duration
+	// End is [Session.LeaseEnd].
+	End() time.Time
+}
+
 // NewSession is for a [Conn] to describe a session that ends with ctx.
-func NewSession(ctx context.Context, id int64, timeout func() time.Duration) *Session {
-	return &Session{id: id, name: fmt.Sprintf("%016x", uint64(id)), life: ctx, timeout: timeout, shared: map[sharedKey]*sharedValue{}}
+func NewSession(ctx context.Context, id int64, lease Lease) *Session {
+	return &Session{id: id, name: fmt.Sprintf("%016x", uint64(id)), life: ctx, lease: lease, shared: map[sharedKey]*sharedValue{}}
 }
 
 // ID returns the id that the server gave the session.
@@ -30,7 +38,11 @@ func (s *Session) ID() int64 { return s.id }
 func (s *Session) Name() string { return s.name }
 
 // Timeout returns the session timeout that the server granted.
-func (s *Session) Timeout() time.Duration { return s.timeout() }
+func (s *Session) Timeout() time.Duration { return s.lease.Timeout() }
+
+// LeaseEnd returns when the session's holds end unless a server renews their
+// lease. That is a 16th of the timeout before the session can expire.
+func (s *Session) LeaseEnd() time.Time { return s.lease.End() }
 
 // Context ends with the session.
 func (s *Session) Context() context.Context { return s.life }

@@ -120,3 +120,8 @@ func Unescape(name string) string {
 	}
 	return name
 }
+
+// KeepName is the persistent child that stops the server from sweeping a lock's
+// container once something is stored there. Curator and zk.Lock sort it last in
+// line, where it is in nobody's way.
+const KeepName = "zkrecipes-keep-lock-99999999999"

@@ -39,7 +39,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	c := &Client{config: config}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	var err error
-	if c.metrics, err = newMetrics(config.Meters); err != nil {
+	if c.metrics, err = newMetrics(config.Telemetry.Meter); err != nil {
 		return nil, err
 	}
 	first, err := open(c)
@@ -104,6 +104,9 @@ func (c *Client) Go(work func(context.Context)) error {
 
 // Logger returns the client's logger.
 func (c *Client) Logger() *zap.Logger { return c.config.Logger }
+
+// Telemetry returns the client's instruments.
+func (c *Client) Telemetry() zkconn.Telemetry { return c.config.Telemetry }
 
 // Session returns the live session, and waits for one if there is none.
 func (c *Client) Session(ctx context.Context) (*zkconn.Session, error) {

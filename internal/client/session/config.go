@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
-	"go.opentelemetry.io/otel/metric"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/driver"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
@@ -22,7 +21,7 @@ type Config struct {
 	ACL         []zk.ACL
 	MaxRequest  int
 	GiveUpAfter time.Duration
-	Meters      metric.MeterProvider
+	Telemetry   zkconn.Telemetry
 }
 
 // OwnACL grants everything to this client, and to nobody else if it has an identity.

@@ -2,9 +2,12 @@ package session
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -30,6 +33,11 @@ type ephemeral struct {
 	cancel    context.CancelCauseFunc
 	ended     bool // released, lost or gone
 	vacated   bool
+	lost      bool   // its hold ended by loss
+	deleted   bool   // by its own removal, or right behind its guard
+	sibling   string // see AnnounceRelease
+	revoked   bool
+	onRevoke  func()
 	unsettled int // guarded writes that the server may yet apply
 	waiters   map[*zkconn.Notifier]struct{}
 }
@@ -75,6 +83,60 @@ func (e *ephemeral) Notify(w *zkconn.Watcher) {
 	e.waiters[n] = struct{}{}
 }
 
+func (e *ephemeral) Lost() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.lost || isClosed(e.gone) && !e.deleted
+}
+
+func (e *ephemeral) AnnounceRelease(sibling string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.sibling = sibling
+}
+
+func (e *ephemeral) OnRevoke(f func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.onRevoke = f
+	e.passOnRevoke()
+}
+
+func (e *ephemeral) revoke() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.revoked = true
+	e.passOnRevoke()
+}
+
+func (e *ephemeral) passOnRevoke() {
+	if e.revoked && e.onRevoke != nil {
+		go e.onRevoke()
+		e.onRevoke = nil
+	}
+}
+
+// announcement returns the sibling's name, if the hold stands.
+func (e *ephemeral) announcement() string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.held == nil || e.ended {
+		return ""
+	}
+	return e.sibling
+}
+
+func (e *ephemeral) confirmDeleted() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.deleted = true
+}
+
+// hasUniqueName reports whether no other session can ever have the node's path.
+func (e *ephemeral) hasUniqueName() bool {
+	return strings.Contains(zpath.Base(e.path), e.session.name())
+}
+
 // Remove undoes Notify.
 func (e *ephemeral) Remove(n *zkconn.Notifier) {
 	e.mu.Lock()
@@ -101,6 +163,9 @@ func (e *ephemeral) begin(ctx context.Context, onLoss zkconn.OnLoss) {
 func (e *ephemeral) end(cause error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if !e.ended && e.held != nil && errors.Is(cause, zkconn.ErrLost) {
+		e.lost = true
+	}
 	e.ended = true
 	if e.cancel != nil {
 		e.cancel(cause)

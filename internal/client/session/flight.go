@@ -146,7 +146,7 @@ func (s *Session) admit(next *boarding, w *write) bool {
 	}
 
 	for _, g := range w.guards {
-		if after := g.index + 1; g.node.session == s && after < len(w.ops) && w.ops[after].Code == wire.OpDelete && w.ops[after].Path == g.node.path {
+		if g.node.session == s && w.deletesBehind(g) {
 			g.node.leaving = w
 		}
 	}
@@ -236,6 +236,10 @@ func (s *Session) batchAnswered(f *flight, b *batch, answer *reply) {
 func (s *Session) batchFailed(f *flight, b *batch, failedAt int, code wire.ErrCode) {
 	writes := b.writes
 	if first := writes[0]; len(writes) == 1 || failedAt >= 0 && failedAt < len(first.ops) {
+		if first.dropAnnouncement() {
+			f.retry(writes...)
+			return
+		}
 		first.settled()
 		s.finishWrite(first, failedAt, driver.FromCode(code))
 	}
@@ -270,6 +274,7 @@ func (f *flight) retry(writes ...*write) {
 // applied hands a write its results. One with an error stands for a result that was lost.
 func (s *Session) applied(w *write, zxid int64, position int, found []wire.Result) {
 	w.settled()
+	w.confirmDeletes()
 	results := make([]zkconn.Result, len(w.ops))
 	for i := range w.ops {
 		op, result := &w.ops[i], &results[i]

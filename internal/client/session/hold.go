@@ -210,3 +210,16 @@ func (s *Session) endHold(node *ephemeral, cause error) (wasHeld bool) {
 	node.end(cause)
 	return wasHeld
 }
+
+// leaseView is the session's [zkconn.Lease]. Its methods take the mutex.
+type leaseView struct{ session *Session }
+
+func (v leaseView) Timeout() time.Duration { return v.get().timeout }
+
+func (v leaseView) End() time.Time { return v.get().end() }
+
+func (v leaseView) get() *lease {
+	v.session.mu.Lock()
+	defer v.session.mu.Unlock()
+	return new(v.session.holds.lease)
+}

@@ -30,11 +30,10 @@ func labelled(key, value string) metric.MeasurementOption {
 	return metric.WithAttributes(attribute.String(key, value))
 }
 
-func newMetrics(provider metric.MeterProvider) (*metrics, error) {
-	if provider == nil {
+func newMetrics(meter metric.Meter) (*metrics, error) {
+	if meter == nil {
 		return nil, nil
 	}
-	meter := provider.Meter("github.com/zkrecipes/zkrecipes")
 	var m metrics
 	var errs [5]error
 	m.connected, errs[0] = meter.Int64UpDownCounter("zkrecipes.connected",

@@ -3,10 +3,7 @@ package session
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
@@ -75,72 +72,6 @@ func (s *Session) forget(node *ephemeral, reason lossReason) {
 	close(node.gone)
 }
 
-// Release ends the node's hold and deletes the node. If ctx ends first, the
-// delete goes on until the node is gone or its session is.
-func (c *Client) Release(ctx context.Context, handle *zkconn.OwnedNode) error {
-	node, err := ephemeralOf(handle)
-	if err != nil {
-		return zkconn.Named("release", "", err)
-	}
-	s := node.session
-	s.mu.Lock()
-	s.enforceLease(time.Now())
-	s.endHold(node, context.Canceled)
-	s.discard(node)
-	node.vacate(false)
-	removal := node.removal
-	s.mu.Unlock()
-	if removal == nil {
-		return nil
-	}
-
-	ctx, cancel := c.bound(ctx)
-	defer cancel()
-	select {
-	case <-node.gone:
-	case <-removal.done:
-		err = removal.err
-	case <-ctx.Done():
-		err = s.interrupted(ctx)
-	}
-	if isClosed(node.gone) || s.life.Err() != nil {
-		return nil
-	}
-	return zkconn.Named("release", node.handle.Path(), c.config.explain(err))
-}
-
-// discard sees to it that the node is deleted.
-func (s *Session) discard(node *ephemeral) {
-	if !s.owns(node) || node.removal != nil {
-		return
-	}
-	node.end(context.Canceled)
-	removal := newWrite([]wire.Op{{Code: wire.OpDelete, Path: node.path, Version: wire.AnyVersion}})
-	removal.removes, node.removal = node, removal
-	if strings.Contains(zpath.Base(node.path), s.name()) {
-		s.queueRemoval(removal)
-		return
-	}
-	// A delete names only a path, and this one may be another session's by now.
-	s.workers.Go(func() {
-		s.verify(s.life, node, nil)
-		s.ifAlive(func() { s.queueRemoval(removal) })
-	})
-}
-
-// removalFinished tries again later if the server refused: the node is in others' way.
-func (s *Session) removalFinished(node *ephemeral, err error) {
-	if err == nil || errors.Is(err, zkconn.ErrNoNode) {
-		s.forget(node, nodeDeleted)
-	} else if s.life.Err() == nil {
-		s.log(zap.ErrorLevel, "cannot delete a released node", zap.String("path", node.handle.Path()), zap.Error(err))
-		s.after(s.holds.lease.sixteenths(4), func() {
-			node.removal = nil
-			s.discard(node)
-		})
-	}
-}
-
 // verify reads the node and reports whether it is still the one that we
 // created. If we may not read it, a hold on it ends, since we could not tell
 // when it goes. The mutex must not be held.
@@ -154,10 +85,14 @@ func (s *Session) verify(ctx context.Context, node *ephemeral, watcher *zkconn.W
 		switch {
 		case found.Err == nil && found.Stat.Czxid == node.zxid:
 			stands = true
+			if string(found.Data) == zkconn.RevokeRequest {
+				node.revoke()
+			}
 		case found.Err == nil || errors.Is(found.Err, zkconn.ErrNoNode):
 			s.forget(node, nodeDeleted)
 		default:
-			if s.lose(node, nodeDeleted); node.onLoss == zkconn.RemoveOnLoss {
+			s.lose(node, nodeDeleted)
+			if node.onLoss == zkconn.RemoveOnLoss {
 				s.discard(node)
 			}
 		}

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
@@ -10,7 +11,7 @@ import (
 )
 
 // maxMisses stops a transaction that deletes the directory it needs.
-const maxMisses = 32
+const maxMisses = 64
 
 // writeWithParents adds missing directories to the transaction itself. A failed
 // one then leaves nothing behind, and no container is born without the child
@@ -26,20 +27,60 @@ func (c *Client) writeWithParents(ctx context.Context, txn zkconn.Txn, asked []s
 		if txn.Session == nil && !txn.AnySession {
 			txn.Session = w.session.handle.Load()
 		}
-		failed := steps[w.failedAt]
-		if failed.implied && errors.Is(err, zkconn.ErrNodeExists) {
-			steps = asked // someone else was quicker
-			continue
-		}
-		if misses++; misses > maxMisses || !errors.Is(err, zkconn.ErrNoNode) || len(c.creatableAbove(txn.Ops[failed.source], asked[failed.source].Path)) == 0 {
-			return w, steps, err
-		}
-		withParents, readErr := c.addParents(ctx, txn, asked)
+		misses++
+		revised, readErr := c.revise(ctx, txn, asked, steps, w.failedAt, err)
 		if readErr != nil {
 			return &write{failedAt: -1, inDoubt: inDoubt}, asked, readErr
 		}
-		steps = withParents
+		if revised == nil || misses > maxMisses {
+			return w, steps, err
+		}
+		steps = revised
 	}
+}
+
+// revise returns the steps to try after a failure, or nil if that is the caller's to hear.
+func (c *Client) revise(ctx context.Context, txn zkconn.Txn, asked, steps []step, failedAt int, failure error) ([]step, error) {
+	failed, missing := steps[failedAt], errors.Is(failure, zkconn.ErrNoNode)
+	switch {
+	case failed.implied && errors.Is(failure, zkconn.ErrNodeExists), failed.implied && missing && failed.Code == wire.OpDelete:
+		return asked, nil // someone else was quicker
+	case missing && len(c.creatableAbove(txn.Ops[failed.source], asked[failed.source].Path)) > 0:
+		return c.addParents(ctx, txn, asked)
+	case errors.Is(failure, zkconn.ErrNotEmpty) && !failed.implied:
+		return c.deleteKeeps(ctx, steps, failedAt)
+	}
+	return nil, nil
+}
+
+// deleteKeeps deletes the hidden child of the failed step's node, and of those
+// deleted after it. It returns nil if that is not why the step failed.
+func (c *Client) deleteKeeps(ctx context.Context, steps []step, failedAt int) ([]step, error) {
+	var reads []read
+	for _, step := range steps[failedAt:] {
+		if step.Code == wire.OpDelete {
+			reads = append(reads, read{code: wire.OpGetData, path: zpath.Join(step.Path, zpath.KeepName)})
+		}
+	}
+	found, err := c.read(ctx, reads)
+	if err != nil {
+		return nil, err
+	}
+	tried := failedAt > 0 && steps[failedAt-1].Path == reads[0].path
+	if tried || found[0].Err != nil {
+		return nil, nil
+	}
+	revised := slices.Clone(steps[:failedAt])
+	for _, next := range steps[failedAt:] {
+		if next.Code == wire.OpDelete {
+			if found[0].Err == nil && (len(revised) == 0 || revised[len(revised)-1].Path != reads[0].path) {
+				revised = append(revised, step{Op: deleteOp(reads[0].path), source: next.source, implied: true})
+			}
+			reads, found = reads[1:], found[1:]
+		}
+		revised = append(revised, next)
+	}
+	return revised, nil
 }
 
 func wantsParents(op zkconn.Op) bool {

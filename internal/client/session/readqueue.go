@@ -200,7 +200,7 @@ func (s *Session) settleReads(reads []sentRead, answer *reply) {
 			found := &answer.results[i]
 			result = &zkconn.Result{
 				Err: driver.FromCode(found.Err), Zxid: answer.zxid,
-				Data: found.Data, Stat: found.Stat, ACL: found.ACL, Children: withoutReceipts(found.Children),
+				Data: found.Data, Stat: found.Stat, ACL: found.ACL, Children: slices.DeleteFunc(found.Children, isHidden),
 			}
 			if found.Code == wire.OpGetChildren {
 				result.Owned = maps.Clone(s.owned.byDir[r.read().path])

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"slices"
+	"regexp"
 	"strings"
 
 	"go.uber.org/zap"
@@ -102,6 +102,9 @@ func (s *Session) stamp(r *receipt, serial uint64) wire.Op {
 
 func serialBytes(serial uint64) []byte { return binary.BigEndian.AppendUint64(nil, serial) }
 
-func isReceipt(name string) bool { return strings.HasPrefix(name, receiptPrefix) }
+var receiptName = regexp.MustCompile(`^` + regexp.QuoteMeta(receiptPrefix) + `[0-9a-f]{16}-[0-9]+$`)
 
-func withoutReceipts(names []string) []string { return slices.DeleteFunc(names, isReceipt) }
+// isHidden reports whether a name is the library's bookkeeping, which callers never see.
+func isHidden(name string) bool {
+	return name == zpath.KeepName || strings.HasPrefix(name, receiptPrefix) && receiptName.MatchString(name)
+}

@@ -74,13 +74,6 @@ func (s *Session) name() string {
 	return ""
 }
 
-// timeout takes the mutex.
-func (s *Session) timeout() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.holds.lease.timeout
-}
-
 // end fails everything that depends on the session. Holds go first, before
 // anything can tell the server.
 func (s *Session) end(cause error) {
@@ -171,7 +164,7 @@ func (d *driverEvents) Connected(link *driver.Link) {
 		s.holds.lease.connected(link.Opened, link.Timeout, link.Resumed)
 		s.client.changeState(zkconn.Connected)
 		if s.handle.Load() == nil {
-			s.handle.Store(zkconn.NewSession(s.life, link.SessionID, s.timeout))
+			s.handle.Store(zkconn.NewSession(s.life, link.SessionID, leaseView{s}))
 			close(s.ready)
 		}
 		s.log(zap.InfoLevel, "connected", zap.String("server", link.Server), zap.Duration("timeout", link.Timeout))

@@ -253,6 +253,11 @@ func (in *inquiry) concludeWrite(f *flight, d *doubt, w *write, position int, ma
 		s.applied(w, d.zxid, position, results)
 	case d.verdict == undecided && created != 0 && unmatched == 0:
 		s.applied(w, created, position, results)
+	case w.removes != nil:
+		if d.verdict == undecided && !w.needsReceipt && !s.owns(w.removes) {
+			w.confirmDeletes()
+		}
+		f.retry(w)
 	case d.verdict == undecided && w.needsReceipt:
 		w.settled()
 		s.finishWrite(w, -1, zkconn.Because(zkconn.ErrUnknownOutcome, "its reply was lost, and no receipt could be kept in %s", receiptHome))

@@ -155,7 +155,7 @@ func (s *Session) removeUnusedWatches() {
 }
 
 func (s *Session) deliver(event wire.Event) {
-	if s.pipe == nil || isReceipt(zpath.Base(event.Path)) {
+	if s.pipe == nil || isHidden(zpath.Base(event.Path)) {
 		return
 	}
 	if event.Type == zkconn.NodeChildrenChanged {

@@ -41,6 +41,12 @@ type guard struct {
 }
 
 func newWrite(ops []wire.Op) *write {
+	w := &write{alone: ops[0].Code == wire.OpSetACL, failedAt: -1, done: make(chan struct{})}
+	w.setOps(ops)
+	return w
+}
+
+func (w *write) setOps(ops []wire.Op) {
 	size := 0
 	for i := range ops {
 		size += len(ops[i].Path) + len(ops[i].Data) + 64
@@ -49,7 +55,7 @@ func newWrite(ops []wire.Op) *write {
 	for i := range ops {
 		c.MultiOp(&ops[i])
 	}
-	return &write{ops: ops, encoded: c.Bytes(), alone: ops[0].Code == wire.OpSetACL, failedAt: -1, done: make(chan struct{})}
+	w.ops, w.encoded = ops, c.Bytes()
 }
 
 // pinGuards is the last look at the guards before the write leaves.
