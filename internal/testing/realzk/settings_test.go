@@ -82,3 +82,22 @@ func TestAnObserverSyncsFromAFollowerAndCanBeRemoved(t *testing.T) {
 	assert.Contains(t, string(members), ensemble.Servers[0].Addr())
 	assert.NotContains(t, string(members), observer.Addr())
 }
+
+func TestAuthAndQuotasAreEnforced(t *testing.T) {
+	server := NewServer(t, EnforceAuth("digest"), EnforceQuota, OptimizedWatches, Heap(100))
+	_, _, err := dial(t, server).Get("/")
+	assert.ErrorContains(t, err, "-124", "a session without credentials is closed")
+
+	conn := dial(t, server)
+	require.NoError(t, conn.AddAuth("digest", []byte("ann:secret")))
+	for _, node := range [][2]string{
+		{"/full"}, {"/zookeeper/quota/full"},
+		{"/zookeeper/quota/full/zookeeper_limits", "count=-1,bytes=-1=;countHardLimit=1"},
+		{"/zookeeper/quota/full/zookeeper_stats", "count=0,bytes=0"},
+	} {
+		_, err := conn.Create(node[0], []byte(node[1]), zk.FlagPersistent, zk.WorldACL(zk.PermAll))
+		require.NoError(t, err)
+	}
+	_, err = conn.Create("/full/more", nil, zk.FlagPersistent, zk.WorldACL(zk.PermAll))
+	assert.ErrorContains(t, err, "-125", "the quota is exceeded")
+}
