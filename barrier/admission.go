@@ -2,12 +2,14 @@ package barrier
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/renumber"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -19,43 +21,29 @@ const (
 	withdrawalGrace = 250 * time.Millisecond
 )
 
-var errPlaceLost = errors.New("the member's node is gone")
-
 // queue joins the line once and waits to be admitted.
-func (d *Double) queue(ctx context.Context) (*round, error) {
-	session, err := d.conn.Session(ctx)
+func (d *Double) queue(ctx context.Context, session *zkrecipes.Session) (*round, error) {
+	dir := renumber.Dir{Conn: d.conn, Path: d.path, Ours: isMember, Occupied: d.evictWaiting}
+	created, listing, err := dir.Join(ctx, session, namePrefix(d.size, session.Name()), nil)
 	if err != nil {
 		return nil, err
 	}
-	create := zkrecipes.CreateOp(zpath.Join(d.path, namePrefix(d.size, session.Name())), nil,
-		zkrecipes.WithMode(zkrecipes.EphemeralSequential), zkrecipes.WithContainerParent())
-	commit, err := d.conn.Write(ctx, zkrecipes.Txn{
-		Ops: []zkrecipes.Op{create}, Then: []zkrecipes.Query{zkrecipes.ChildrenQuery(d.path)}, Session: session, Repeatable: true,
-	})
-	if errors.Is(err, zkrecipes.ErrNodeExists) {
-		return nil, d.renumber(ctx, 0) // the server's number is stuck
-	} else if err != nil {
-		return nil, err
-	}
-	node := commit.Results[0].Node
-	if node == nil {
-		return nil, errPlaceLost
-	}
-	self, _ := parseMember(zpath.Base(node.Path()))
-	if self.overflows() {
-		d.withdraw(ctx, node)
-		return nil, d.renumber(ctx, node.Zxid())
-	}
-	members, err := membersOf(commit.Reads[0])
+	self, _ := parseMember(zpath.Base(created.Path))
+	members, err := membersOf(listing)
+	var pacer retry.Pacer
 	for err == nil {
 		var admitted *round
-		if admitted, err = d.advance(ctx, node, self, members); admitted != nil {
+		admitted, err = d.advance(ctx, created.Node, self, members)
+		if admitted != nil {
 			return admitted, nil
-		} else if err == nil || errors.Is(err, zkrecipes.ErrNoNode) || errors.Is(err, zkrecipes.ErrBadVersion) {
+		}
+		if err == nil || retry.Is(err, retry.Conflict) {
+			pacer.Record(err)
+			_ = pacer.Wait(ctx) // the listing reports an ended context
 			members, err = d.list(ctx)
 		}
 	}
-	d.withdraw(ctx, node)
+	d.withdraw(ctx, created.Node)
 	return nil, err
 }
 
@@ -74,7 +62,7 @@ func (d *Double) withdraw(ctx context.Context, node *zkrecipes.OwnedNode) {
 func (d *Double) advance(ctx context.Context, node *zkrecipes.OwnedNode, self member, members []member) (*round, error) {
 	place := slices.Index(members, self)
 	if place < 0 || node.Session().Context().Err() != nil {
-		return nil, errPlaceLost
+		return nil, waitline.ErrPlaceLost
 	}
 	if oldest := members[0]; oldest.size != d.size {
 		return nil, zkconn.Because(ErrMismatch, "%d here and %d in %s", d.size, oldest.size, oldest.name)
@@ -136,7 +124,7 @@ func (d *Double) awaitAdmission(ctx context.Context, node *zkrecipes.OwnedNode, 
 		if own := nodes[0]; !waits(own) {
 			r := &round{node: node, zxid: own.Stat.Mzxid}
 			if _, err := fmt.Sscanf(string(own.Data), roundFormat, &r.first, &r.last); err != nil {
-				return nil, errPlaceLost // someone else wrote to it, so it can never be admitted
+				return nil, waitline.ErrPlaceLost // someone else wrote to it, so it can never be admitted
 			}
 			return r, nil
 		}
@@ -144,7 +132,7 @@ func (d *Double) awaitAdmission(ctx context.Context, node *zkrecipes.OwnedNode, 
 			return nil, err
 		}
 		if node.Session().Context().Err() != nil {
-			return nil, errPlaceLost
+			return nil, waitline.ErrPlaceLost
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -62,19 +63,8 @@ func (d *Double) enter(ctx context.Context) (err error) {
 	if d.round != nil && !d.round.leaving {
 		return ErrEntered
 	}
-	for {
-		d.round, err = d.queue(ctx)
-		if !errors.Is(err, errPlaceLost) && !sessionEnded(err) {
-			return err
-		}
-		if ctx.Err() != nil {
-			return zkconn.Ended(ctx) // whatever was written is taken back
-		}
-	}
-}
-
-func sessionEnded(err error) bool {
-	return errors.Is(err, zkrecipes.ErrSessionExpired) || errors.Is(err, zkrecipes.ErrUnknownOutcome)
+	d.round, err = waitline.Contend(ctx, d.conn, func(session *zkrecipes.Session) (*round, error) { return d.queue(ctx, session) })
+	return err
 }
 
 // Leave gives up the member's place and waits until the rest of its round have
@@ -101,7 +91,8 @@ func (d *Double) leave(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if d.round = nil; r.lost {
+	d.round = nil
+	if r.lost {
 		return zkconn.Because(zkrecipes.ErrLost, "the session ended inside the barrier, so the others may not have waited")
 	}
 	return nil

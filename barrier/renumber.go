@@ -1,24 +1,19 @@
 package barrier
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/renumber"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 )
 
 func (m member) overflows() bool { return m.number < 0 || m.number >= renumber.Limit }
 
-// renumber returns errPlaceLost once the directory has new sequence numbers.
-func (d *Double) renumber(ctx context.Context, usedUpAt int64) error {
-	dir := renumber.Dir{Conn: d.conn, Path: d.path, Occupied: d.evictWaiting, Ours: func(name string) bool {
-		_, isMember := parseMember(name)
-		return isMember
-	}}
-	return cmp.Or(dir.Restart(ctx, usedUpAt), errPlaceLost)
+func isMember(name string) bool {
+	_, ok := parseMember(name)
+	return ok
 }
 
 // evictWaiting sends back the members whose round can no longer fill. They join again.
@@ -29,7 +24,7 @@ func (d *Double) evictWaiting(ctx context.Context, listing zkrecipes.Result) err
 	}
 	for _, m := range slices.Backward(slices.DeleteFunc(members, member.overflows)) {
 		_, err := d.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{zkrecipes.DeleteOp(d.pathOf(m), waitingVersion)}, AnySession: true})
-		if leftOrAdmitted := errors.Is(err, zkrecipes.ErrNoNode) || errors.Is(err, zkrecipes.ErrBadVersion); err != nil && !leftOrAdmitted {
+		if leftOrAdmitted := retry.Is(err, retry.Conflict); err != nil && !leftOrAdmitted {
 			return err
 		}
 	}

@@ -32,6 +32,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -81,22 +82,25 @@ func (t Term) Guard() zkrecipes.Op { return t.hold.Guard() }
 func (e *Election) Run(ctx context.Context, id string, lead func(ctx context.Context, term Term) error) error {
 	line := e.line
 	line.Data = []byte(id)
-	for ctx.Err() == nil {
+	var pacer retry.Pacer
+	for ctx.Err() == nil && pacer.Wait(ctx) == nil {
 		hold, err := line.Take(ctx, true, zkrecipes.KeepOnLoss)
-		if zkrecipes.IsRecoverable(err) {
+		if retry.Is(err, retry.Unapplied) || err != nil && ctx.Err() != nil {
+			pacer.Record(err)
 			continue
 		} else if err != nil {
 			return err
 		}
 		var interrupted bool
-		err = waitline.During(ctx, hold, line.Dir, func(ctx context.Context, hold *waitline.Hold) error {
+		err = waitline.During(ctx, hold, []*waitline.Hold{hold}, func(ctx context.Context) error {
 			err := lead(ctx, Term{hold})
 			interrupted = ctx.Err() != nil
 			return err
 		})
-		if !waitline.Lost(hold) && (!interrupted || err != nil) {
+		if !hold.Lost() && (!interrupted || err != nil) {
 			return err
 		}
+		pacer.Record(zkrecipes.ErrLost)
 	}
 	return zkconn.Named("campaign", line.Dir, zkconn.Ended(ctx))
 }

@@ -28,6 +28,7 @@ package lock
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -41,17 +42,10 @@ var (
 	ErrMismatch = waitline.ErrMismatch
 )
 
-// Hold is one grant. Its methods are:
-//
-//	Context() context.Context // ends on release, or on loss with cause zkrecipes.ErrLost
-//	Token() int64             // greater than that of every earlier holder of the path
-//	Guard() zkrecipes.Op      // fails its transaction with zkrecipes.ErrLost unless the hold stands
-//	Release(ctx) error        // idempotent; goes on in the background if ctx ends
-type Hold = waitline.Hold
-
-// Contender is a holder or waiter. Its fields are Node (the name), Data,
-// Session, Since and Holds, and for other recipes' nodes Shared and Permits.
-type Contender = waitline.Contender
+// rule grants a contender that has nobody ahead. Any other waits for its predecessor.
+func rule(ahead iter.Seq[*waitline.Entry]) waitline.Decision {
+	return waitline.Decision{Blocker: waitline.Nearest(ahead, nil)}
+}
 
 // Lock is safe for many goroutines, each of which contends by itself. It is not reentrant.
 type Lock struct{ line waitline.Line }
@@ -69,7 +63,7 @@ func Interop() Option { return func(l *Lock) { l.line.Marker = waitline.Mutex } 
 
 // New returns the lock at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Lock {
-	l := &Lock{line: waitline.Line{Conn: conn, Dir: path}}
+	l := &Lock{line: waitline.Line{Conn: conn, Dir: path, Rule: rule}}
 	for _, apply := range options {
 		apply(l)
 	}
@@ -78,22 +72,24 @@ func New(conn zkrecipes.Conn, path string, options ...Option) *Lock {
 
 // Acquire waits for the lock. The context bounds only the wait. A hold that is
 // lost removes its own node.
-func (l *Lock) Acquire(ctx context.Context) (*Hold, error) { return l.line.Acquire(ctx) }
+func (l *Lock) Acquire(ctx context.Context) (*Hold, error) { return holdOf(l.line.Acquire(ctx)) }
 
 // TryAcquire returns [ErrHeld] if anyone holds the lock or waits for it.
-func (l *Lock) TryAcquire(ctx context.Context) (*Hold, error) { return l.line.TryAcquire(ctx) }
+func (l *Lock) TryAcquire(ctx context.Context) (*Hold, error) {
+	return holdOf(l.line.TryAcquire(ctx))
+}
 
 // Do runs work under the lock, with a context that ends with ctx or on loss, and
 // releases when work returns. It returns work's error, joined with
 // zkrecipes.ErrLost if the hold did not last.
 func (l *Lock) Do(ctx context.Context, work func(ctx context.Context, hold *Hold) error) error {
-	return l.line.Do(ctx, work)
+	return waitline.Do(ctx, &l.line, holdOf, work)
 }
 
 // Holder returns who holds the lock, and false if nobody does.
 func (l *Lock) Holder(ctx context.Context) (Contender, bool, error) {
 	first, err := l.line.First(ctx, nil)
-	return first, first.Holds, err
+	return Contender(first), first.Holds, err
 }
 
 // Waiters returns those who wait, next in line first.
@@ -104,4 +100,11 @@ func (l *Lock) Waiters(ctx context.Context) ([]Contender, error) {
 
 // Contenders returns holders and waiters in order. It understands the paths of
 // read-write locks, semaphores and elections too.
-func (l *Lock) Contenders(ctx context.Context) ([]Contender, error) { return l.line.Contenders(ctx) }
+func (l *Lock) Contenders(ctx context.Context) ([]Contender, error) {
+	found, err := l.line.Contenders(ctx)
+	var contenders []Contender
+	for _, c := range found {
+		contenders = append(contenders, Contender(c))
+	}
+	return contenders, err
+}

@@ -1,13 +1,14 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -44,43 +45,43 @@ func (m *Multi) Do(ctx context.Context, work func(ctx context.Context, hold *Mul
 	if err != nil {
 		return err
 	}
-	return waitline.During(ctx, hold, strings.Join(m.paths, ", "), work)
+	return waitline.During(ctx, hold, hold.holds, func(ctx context.Context) error { return work(ctx, hold) })
 }
 
 func (m *Multi) take(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*MultiHold, error) {
 	if len(m.locks) == 0 {
 		return nil, zkconn.Named("acquire", "", zkconn.Because(zkrecipes.ErrInvalidArgument, "no paths were given"))
 	}
-	for {
+	return retry.Value(ctx, retry.Lost, func() (*MultiHold, error) {
 		hold := &MultiHold{paths: m.paths}
-		err := hold.gather(ctx, m.locks, wait, onLoss)
-		if err == nil && !hold.lost() {
-			if onLoss == zkrecipes.RemoveOnLoss {
-				// Its context has ended by then, so this only starts the deletes.
-				context.AfterFunc(hold.held, func() { _ = hold.Release(hold.held) })
+		err := hold.takeAll(ctx, m.locks, wait, onLoss)
+		if hold.lost() {
+			err = cmp.Or(ctx.Err(), waitline.ErrPlaceLost)
+		}
+		if err != nil {
+			if len(hold.holds) > 0 {
+				_ = hold.Release(ctx) // it goes on in the background if ctx ends
 			}
-			return hold, nil
-		}
-		if len(hold.holds) == 0 {
 			return nil, err
 		}
-		lost := hold.lost()
-		if _ = hold.Release(ctx); !lost {
-			return nil, err
+		if onLoss == zkrecipes.RemoveOnLoss {
+			// Its context has ended by then, so this only starts the deletes.
+			context.AfterFunc(hold.held, func() { _ = hold.Release(hold.held) })
 		}
-	}
+		return hold, nil
+	})
 }
 
 // MultiHold is a hold on several locks. Losing one loses all.
 type MultiHold struct {
 	paths []string
-	holds []*Hold
+	holds []*waitline.Hold
 	held  context.Context
 	end   context.CancelCauseFunc
 }
 
-// gather stops waiting for a later lock when an earlier one is lost.
-func (h *MultiHold) gather(ctx context.Context, locks []*Lock, wait bool, onLoss zkrecipes.OnLoss) error {
+// takeAll stops waiting for a later lock when an earlier one is lost.
+func (h *MultiHold) takeAll(ctx context.Context, locks []*Lock, wait bool, onLoss zkrecipes.OnLoss) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for i, l := range locks {
@@ -88,13 +89,14 @@ func (h *MultiHold) gather(ctx context.Context, locks []*Lock, wait bool, onLoss
 		if err != nil {
 			return err
 		}
-		if h.holds = append(h.holds, hold); i == 0 {
+		h.holds = append(h.holds, hold)
+		if i == 0 {
 			// The holds share one lease, so this ends in the instant that it runs out.
 			h.held, h.end = context.WithCancelCause(hold.Context())
 			defer context.AfterFunc(h.held, cancel)()
 		}
 		context.AfterFunc(hold.Context(), func() {
-			if waitline.Lost(hold) {
+			if hold.Lost() {
 				h.end(zkrecipes.ErrLost)
 			}
 		})
@@ -102,9 +104,7 @@ func (h *MultiHold) gather(ctx context.Context, locks []*Lock, wait bool, onLoss
 	return nil
 }
 
-func (h *MultiHold) lost() bool {
-	return slices.ContainsFunc(h.holds, func(hold *Hold) bool { return waitline.Lost(hold) })
-}
+func (h *MultiHold) lost() bool { return slices.ContainsFunc(h.holds, (*waitline.Hold).Lost) }
 
 // Context ends on release, or with cause zkrecipes.ErrLost when any lock is lost.
 func (h *MultiHold) Context() context.Context {

@@ -23,6 +23,7 @@ package rwlock
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -35,6 +36,18 @@ var ErrHeld = lock.ErrHeld
 
 // Hold is one grant.
 type Hold = lock.Hold
+
+var holdOf = waitline.Wrap(lock.NewHold)
+
+// readerRule grants a reader that has only readers ahead.
+func readerRule(ahead iter.Seq[*waitline.Entry]) waitline.Decision {
+	return waitline.Decision{Blocker: waitline.Nearest(ahead, func(other waitline.Marker) bool { return !other.Shared() })}
+}
+
+// writerRule grants a writer that has nobody ahead.
+func writerRule(ahead iter.Seq[*waitline.Entry]) waitline.Decision {
+	return waitline.Decision{Blocker: waitline.Nearest(ahead, nil)}
+}
 
 // RWLock is safe for many goroutines. It is not reentrant, and a reader cannot become a writer.
 type RWLock struct{ reader, writer Side }
@@ -55,7 +68,8 @@ func New(conn zkrecipes.Conn, path string, options ...Option) *RWLock {
 		apply(&side)
 	}
 	rw := &RWLock{reader: side, writer: side}
-	rw.reader.line.Marker, rw.writer.line.Marker = waitline.Reader, waitline.Writer
+	rw.reader.line.Marker, rw.reader.line.Rule = waitline.Reader, readerRule
+	rw.writer.line.Marker, rw.writer.line.Rule = waitline.Writer, writerRule
 	return rw
 }
 
@@ -68,21 +82,25 @@ func (rw *RWLock) Writer() *Side { return &rw.writer }
 // Downgrade turns a write hold into a read hold with the same token, and lets
 // no writer in between. It releases the write hold, unless it fails.
 func (rw *RWLock) Downgrade(ctx context.Context, write *Hold) (*Hold, error) {
-	return rw.reader.line.Succeed(ctx, write)
+	return holdOf(rw.reader.line.Downgrade(ctx, write))
 }
 
 // Contenders returns holders and waiters in order.
 func (rw *RWLock) Contenders(ctx context.Context) ([]lock.Contender, error) {
-	return rw.reader.line.Contenders(ctx)
+	return lock.New(rw.reader.line.Conn, rw.reader.line.Dir).Contenders(ctx)
 }
 
 // Acquire is like [lock.Lock.Acquire].
-func (s *Side) Acquire(ctx context.Context) (*Hold, error) { return s.line.Acquire(ctx) }
+func (s *Side) Acquire(ctx context.Context) (*Hold, error) {
+	return holdOf(s.line.Acquire(ctx))
+}
 
 // TryAcquire returns [ErrHeld] instead of waiting.
-func (s *Side) TryAcquire(ctx context.Context) (*Hold, error) { return s.line.TryAcquire(ctx) }
+func (s *Side) TryAcquire(ctx context.Context) (*Hold, error) {
+	return holdOf(s.line.TryAcquire(ctx))
+}
 
 // Do is like [lock.Lock.Do].
 func (s *Side) Do(ctx context.Context, work func(ctx context.Context, hold *Hold) error) error {
-	return s.line.Do(ctx, work)
+	return waitline.Do(ctx, &s.line, holdOf, work)
 }

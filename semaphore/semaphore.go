@@ -22,7 +22,9 @@
 package semaphore
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -41,11 +43,30 @@ var (
 // Hold is one permit.
 type Hold = lock.Hold
 
-// Semaphore is safe for many goroutines, each of which contends by itself.
-type Semaphore struct {
-	line    waitline.Line
-	invalid error
+var holdOf = waitline.Wrap(lock.NewHold)
+
+// rule grants a contender that has fewer than limit ahead. The first waiter waits
+// for any holder, and the others for their predecessor.
+func rule(limit int) waitline.Rule {
+	return func(ahead iter.Seq[*waitline.Entry]) waitline.Decision {
+		var predecessor *waitline.Entry
+		count := 0
+		for other := range ahead {
+			predecessor = cmp.Or(predecessor, other)
+			count++
+			if count > limit {
+				return waitline.Decision{Blocker: predecessor}
+			}
+		}
+		if count == limit {
+			return waitline.Decision{Blocker: predecessor, OrAnyOther: true}
+		}
+		return waitline.Decision{}
+	}
 }
+
+// Semaphore is safe for many goroutines, each of which contends by itself.
+type Semaphore struct{ line waitline.Line }
 
 // Option changes a setting of [New].
 type Option func(*Semaphore)
@@ -55,9 +76,9 @@ func WithData(data []byte) Option { return func(s *Semaphore) { s.line.Data = sl
 
 // New returns the semaphore at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, permits int, options ...Option) *Semaphore {
-	s := &Semaphore{line: waitline.Line{Conn: conn, Dir: path, Marker: waitline.PermitMarker(permits)}}
+	s := &Semaphore{line: waitline.Line{Conn: conn, Dir: path, Marker: waitline.PermitMarker(permits), Rule: rule(permits)}}
 	if permits < 1 {
-		s.invalid = zkconn.Named("acquire", path, zkconn.Because(zkrecipes.ErrInvalidArgument, "a semaphore needs at least 1 permit, not %d", permits))
+		s.line.Invalid = zkconn.Because(zkrecipes.ErrInvalidArgument, "a semaphore needs at least 1 permit, not %d", permits)
 	}
 	for _, apply := range options {
 		apply(s)
@@ -67,29 +88,20 @@ func New(conn zkrecipes.Conn, path string, permits int, options ...Option) *Sema
 
 // Acquire waits for a permit, like [lock.Lock.Acquire].
 func (s *Semaphore) Acquire(ctx context.Context) (*Hold, error) {
-	if s.invalid != nil {
-		return nil, s.invalid
-	}
-	return s.line.Acquire(ctx)
+	return holdOf(s.line.Acquire(ctx))
 }
 
 // TryAcquire returns [ErrHeld] instead of waiting.
 func (s *Semaphore) TryAcquire(ctx context.Context) (*Hold, error) {
-	if s.invalid != nil {
-		return nil, s.invalid
-	}
-	return s.line.TryAcquire(ctx)
+	return holdOf(s.line.TryAcquire(ctx))
 }
 
 // Do runs work with a permit, like [lock.Lock.Do].
 func (s *Semaphore) Do(ctx context.Context, work func(ctx context.Context, hold *Hold) error) error {
-	if s.invalid != nil {
-		return s.invalid
-	}
-	return s.line.Do(ctx, work)
+	return waitline.Do(ctx, &s.line, holdOf, work)
 }
 
 // Contenders returns holders and waiters in order.
 func (s *Semaphore) Contenders(ctx context.Context) ([]lock.Contender, error) {
-	return s.line.Contenders(ctx)
+	return lock.New(s.line.Conn, s.line.Dir).Contenders(ctx)
 }

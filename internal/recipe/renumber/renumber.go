@@ -1,13 +1,17 @@
-// Package renumber replaces a directory whose sequence numbers are used up.
+// Package renumber creates ephemeral sequential nodes, and replaces their
+// directory when its sequence numbers are used up.
 package renumber
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -26,10 +30,43 @@ type Dir struct {
 	Occupied func(ctx context.Context, listing zkrecipes.Result) error
 }
 
-// Restart waits until the directory has drained and replaces it, unless another
+// errReplaced is a loss, so that the caller joins again.
+var errReplaced = zkconn.Because(zkrecipes.ErrLost, "the directory was replaced")
+
+// Join creates an ephemeral node named stem and a number, with a listing right
+// behind it. It returns an error that matches ErrLost if it had to replace the directory.
+func (d Dir) Join(ctx context.Context, session *zkrecipes.Session, stem string, data []byte, guards ...zkrecipes.Op) (created, children zkrecipes.Result, err error) {
+	prefix := zpath.Join(d.Path, stem)
+	create := zkrecipes.CreateOp(prefix, data, zkrecipes.WithMode(zkrecipes.EphemeralSequential), zkrecipes.WithContainerParent())
+	commit, err := d.Conn.Write(ctx, zkrecipes.Txn{
+		Ops:        append(slices.Clip(guards), create),
+		Then:       []zkrecipes.Query{zkrecipes.ChildrenQuery(d.Path)},
+		Session:    session,
+		Repeatable: true,
+	})
+	if errors.Is(err, zkrecipes.ErrNodeExists) { // the server's number is stuck
+		return created, children, cmp.Or(d.restart(ctx, 0), errReplaced)
+	} else if err != nil {
+		return created, children, err
+	}
+	created = commit.Results[len(guards)]
+	if created.Node == nil {
+		return created, children, zkconn.Because(zkrecipes.ErrLost, "the node was deleted while its reply was lost")
+	}
+	number, err := strconv.ParseUint(strings.TrimPrefix(created.Path, prefix), 10, 64)
+	if err == nil && number < Limit {
+		return created, commit.Reads[0], nil
+	}
+	if err := d.Conn.Release(ctx, created.Node); err != nil {
+		return created, children, err
+	}
+	return created, children, cmp.Or(d.restart(ctx, created.Node.Zxid()), errReplaced)
+}
+
+// restart waits until the directory has drained and replaces it, unless another
 // client does so first. It returns nil once joining is worth another try. A
 // directory no newer than zxid is known to be used up, even if its count has wrapped.
-func (d Dir) Restart(ctx context.Context, zxid int64) error {
+func (d Dir) restart(ctx context.Context, zxid int64) error {
 	watcher := zkrecipes.NewWatcher()
 	defer watcher.Close()
 	for {
@@ -49,11 +86,12 @@ func (d Dir) Restart(ctx context.Context, zxid int64) error {
 			return zkconn.Because(zkrecipes.ErrExhausted, "the directory's sequence numbers are used up, and it cannot be recreated: %s", obstacle)
 		}
 		if len(listing.Children) == 0 {
-			err = d.recreate(ctx, dir)
-		} else if err = d.Occupied(ctx, listing); err == nil {
-			err = watcher.Wait(ctx)
+			return d.recreate(ctx, dir)
 		}
-		if err != nil {
+		if err := d.Occupied(ctx, listing); err != nil {
+			return err
+		}
+		if err := watcher.Wait(ctx); err != nil {
 			return err
 		}
 	}
@@ -82,8 +120,8 @@ func (d Dir) recreate(ctx context.Context, dir zkrecipes.Result) error {
 		zkrecipes.CreateOp(d.Path, nil, zkrecipes.WithNodeACL(dir.ACL...)),
 	}})
 	switch {
-	case zkrecipes.IsState(err) && !errors.Is(err, zkrecipes.ErrQuotaExceeded):
-		return nil // it changed; look again
+	case retry.Is(err, retry.Conflict):
+		return nil // it changed
 	case errors.Is(err, zkrecipes.ErrNoAuth) || errors.Is(err, zkrecipes.ErrInvalidArgument):
 		return zkconn.Because(zkrecipes.ErrExhausted, "the directory's sequence numbers are used up, and recreating it failed: %w", err)
 	}

@@ -8,24 +8,24 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
-	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 )
 
-// Contender is one node in a line, as the server showed it a moment ago.
+// Contender converts to lock.Contender, which documents it.
 type Contender struct {
-	Node    string    // its name
-	Data    []byte    // what its owner wrote into it
-	Session int64     // its owner
-	Since   time.Time // when it joined, by the server's clock
-	Holds   bool      // nothing stands in its way
-	Shared  bool      // it is a reader
-	Permits int       // the limit of its semaphore, or 0
+	Node    string
+	Data    []byte
+	Session int64
+	Since   time.Time
+	Holds   bool
+	Shared  bool
+	Permits int
 }
 
-func describe(e entry, found zkrecipes.Result) Contender {
+func describe(e Entry, found zkrecipes.Result) Contender {
 	return Contender{
 		Node: strings.Clone(e.name), Data: found.Data, Session: found.Stat.EphemeralOwner,
-		Since: time.UnixMilli(found.Stat.Ctime), Shared: e.marker.Shared(), Permits: e.marker.Permits(),
+		Since: time.UnixMilli(found.Stat.Ctime), Shared: e.Marker.Shared(), Permits: e.Marker.Permits(),
 	}
 }
 
@@ -37,7 +37,7 @@ func (l *Line) Contenders(ctx context.Context) ([]Contender, error) {
 	}
 	queries := make([]zkrecipes.Query, len(entries))
 	for i, e := range entries {
-		queries[i] = zkrecipes.DataQuery(zpath.Join(l.Dir, e.name))
+		queries[i] = zkrecipes.DataQuery(l.pathOf(e.name))
 	}
 	results, err := l.Conn.Read(ctx, queries...)
 	if err != nil {
@@ -59,7 +59,7 @@ func (l *Line) Contenders(ctx context.Context) ([]Contender, error) {
 	return contenders, nil
 }
 
-func (l *Line) entries(ctx context.Context) ([]entry, error) {
+func (l *Line) entries(ctx context.Context) ([]Entry, error) {
 	results, err := l.Conn.Read(ctx, zkrecipes.ChildrenQuery(l.Dir))
 	if err != nil {
 		return nil, err
@@ -73,26 +73,34 @@ func (l *Line) entries(ctx context.Context) ([]entry, error) {
 // First returns the head of the line, or a zero Contender if it is empty. A
 // watcher, if given, becomes ready when that changes, but not when others join.
 func (l *Line) First(ctx context.Context, watcher *zkrecipes.Watcher) (Contender, error) {
-	for {
-		entries, err := l.entries(ctx)
-		if err == nil && len(entries) == 0 && watcher != nil {
-			var listing zkrecipes.Result
-			listing, err = follow.Read(ctx, l.Conn, zkrecipes.ChildrenQuery(l.Dir), watcher)
-			entries = inLine(listing.Children)
-		}
-		if err != nil || len(entries) == 0 {
-			return Contender{}, err
-		}
-		results, err := l.Conn.Read(ctx, zkrecipes.DataQuery(zpath.Join(l.Dir, entries[0].name)).Watched(watcher))
-		if err != nil {
-			return Contender{}, err
-		}
-		if found := results[0]; found.Err == nil {
-			first := describe(entries[0], found)
-			first.Holds = true
-			return first, nil
-		} else if !errors.Is(found.Err, zkrecipes.ErrNoNode) {
-			return Contender{}, found.Err
-		}
+	return retry.Value(ctx, retry.Conflict, func() (Contender, error) { return l.first(ctx, watcher) })
+}
+
+// first fails with ErrNoNode if the head leaves meanwhile.
+func (l *Line) first(ctx context.Context, watcher *zkrecipes.Watcher) (Contender, error) {
+	entries, err := l.entries(ctx)
+	if err == nil && len(entries) == 0 && watcher != nil {
+		var children zkrecipes.Result
+		children, err = follow.Read(ctx, l.Conn, zkrecipes.ChildrenQuery(l.Dir), watcher)
+		entries = inLine(children.Children)
 	}
+	if err != nil || len(entries) == 0 {
+		return Contender{}, err
+	}
+	found, err := l.Read(ctx, zkrecipes.DataQuery(l.pathOf(entries[0].name)).Watched(watcher))
+	if err != nil {
+		return Contender{}, err
+	}
+	first := describe(entries[0], found)
+	first.Holds = true
+	return first, nil
+}
+
+// Read runs one query, and returns its error too.
+func (l *Line) Read(ctx context.Context, query zkrecipes.Query) (zkrecipes.Result, error) {
+	results, err := l.Conn.Read(ctx, query)
+	if err != nil {
+		return zkrecipes.Result{}, err
+	}
+	return results[0], results[0].Err
 }

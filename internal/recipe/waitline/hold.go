@@ -3,10 +3,9 @@ package waitline
 import (
 	"context"
 	"errors"
-	"fmt"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -14,6 +13,7 @@ import (
 type Hold struct {
 	line  *Line
 	node  *zkrecipes.OwnedNode
+	path  string // as the line's connection names the node
 	held  context.Context
 	token int64
 }
@@ -28,7 +28,7 @@ func (h *Hold) Token() int64 { return h.token }
 // unless the hold stands.
 func (h *Hold) Guard() zkrecipes.Op {
 	guard := h.node.Guard()
-	guard.Path = h.line.pathOf(h.node)
+	guard.Path = h.path
 	return guard
 }
 
@@ -36,73 +36,26 @@ func (h *Hold) Guard() zkrecipes.Op {
 // the delete goes on in the background. Releasing again, or after a loss, is harmless.
 func (h *Hold) Release(ctx context.Context) error { return h.line.Conn.Release(ctx, h.node) }
 
-// Grant is a hold of any kind.
-type Grant interface {
-	Context() context.Context
-	Release(ctx context.Context) error
-}
+// Lost reports whether the hold ended by loss.
+func (h *Hold) Lost() bool { return errors.Is(context.Cause(h.held), zkrecipes.ErrLost) }
 
-// Lost reports whether a grant ended by loss.
-func Lost(grant Grant) bool { return errors.Is(context.Cause(grant.Context()), zkrecipes.ErrLost) }
-
-// During runs work with a context that ends with ctx or the grant, and then
-// releases the grant, also after a panic. If it was lost meanwhile, the error says so.
-func During[G Grant](ctx context.Context, grant G, path string, work func(context.Context, G) error) (err error) {
-	defer func() {
-		// An outage cannot undo the work, and the node goes in any case.
-		if releaseErr := grant.Release(ctx); err == nil && zkrecipes.IsFatal(releaseErr) {
-			err = releaseErr
-		}
-		if Lost(grant) && !errors.Is(err, zkrecipes.ErrLost) {
-			err = errors.Join(zkconn.Named("hold", path, zkrecipes.ErrLost), err)
-		}
-	}()
-	// As a child of the grant's context, it ends in the same instant.
-	working, cancel := context.WithCancelCause(grant.Context())
-	defer cancel(nil)
-	if deadline, ok := ctx.Deadline(); ok {
-		var stop context.CancelFunc
-		working, stop = context.WithDeadline(working, deadline)
-		defer stop()
-	}
-	defer context.AfterFunc(ctx, func() {
-		if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			cancel(context.Cause(ctx))
-		}
-	})()
-	return work(working, grant)
-}
-
-// Succeed turns old, an exclusive hold in the same directory, into a hold of
-// this line without letting anyone in between: the new node takes the old one's
-// number, and exists before the old one goes. On an error, old stands as it was.
-func (l *Line) Succeed(ctx context.Context, old *Hold) (*Hold, error) {
-	if old.line.Dir != l.Dir || old.line.Marker != Writer {
-		return nil, zkconn.Named("downgrade", l.Dir, zkconn.Because(zkrecipes.ErrInvalidArgument, "that is not a write hold of this lock"))
-	}
-	session := old.node.Session()
-	room, leave := enterRoom(old.node)
-	defer leave()
-	_, sequence, _ := parseName(zpath.Base(old.node.Path()))
-	name := fmt.Sprintf("%s%0*d", contenderName(session, l.Marker), sequenceDigits, sequence)
-	node, listing, err := l.join(ctx, session, old.Guard(),
-		zkrecipes.CreateOp(zpath.Join(l.Dir, name), l.Data, zkrecipes.WithMode(zkrecipes.Ephemeral)))
+// Grant makes a hold of a node that was just seen with nothing in its way. After
+// an error the caller releases the node.
+func (l *Line) Grant(ctx context.Context, node *zkrecipes.OwnedNode, path string, onLoss zkrecipes.OnLoss) (*Hold, error) {
+	seen := time.Now()
+	held, err := l.Conn.Hold(ctx, node, onLoss)
 	if err != nil {
 		return nil, err
 	}
-	var held context.Context
-	if err = listing.Err; err == nil {
-		// Waiters of this session must see the new node before the old one is vacated.
-		if room.observe(session, listing); old.node.Vacated() {
-			err = zkconn.Named("downgrade", l.Dir, zkrecipes.ErrLost)
-		} else {
-			held, err = l.Conn.Hold(ctx, node, zkrecipes.RemoveOnLoss)
+	if time.Since(seen) >= zkconn.EvidenceLife {
+		// While we waited for the lease, the node may have been deleted and the next one granted.
+		found, err := l.Read(ctx, zkrecipes.DataQuery(path))
+		if err != nil {
+			return nil, placeLostIfMissing(err)
+		}
+		if found.Stat.Czxid != node.Zxid() || held.Err() != nil {
+			return nil, ErrPlaceLost
 		}
 	}
-	if err != nil {
-		_ = l.Conn.Release(ctx, node)
-		return nil, err
-	}
-	_ = old.Release(ctx) // it goes on in the background if ctx ends
-	return &Hold{line: l, node: node, held: held, token: old.token}, nil
+	return &Hold{line: l, node: node, path: path, held: held, token: node.Token()}, nil
 }

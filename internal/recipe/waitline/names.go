@@ -58,8 +58,8 @@ func contenderName(session *zkrecipes.Session, marker Marker) string {
 	return namePrefix + curatorPadding + session.Name() + "-" + string(marker)
 }
 
-// cutSequence returns false for a name that does not end in a number.
-func cutSequence(name string) (stem string, sequence int64, ok bool) {
+// CutSequence returns false for a name that does not end in a number.
+func CutSequence(name string) (stem string, sequence int64, ok bool) {
 	split := len(name) - sequenceDigits
 	if split < 0 {
 		return "", 0, false
@@ -93,10 +93,18 @@ func markerOf(stem string) (Marker, bool) {
 
 // parseName returns false for a child that is no contender.
 func parseName(name string) (marker Marker, sequence int64, ok bool) {
-	if stem, sequence, numbered := cutSequence(name); numbered {
-		if marker, ok = markerOf(stem); ok {
+	if stem, sequence, numbered := CutSequence(name); numbered {
+		if marker, ok := markerOf(stem); ok {
 			return marker, sequence, true
 		}
 	}
 	return "", 0, false
+}
+
+// IsContender reports whether a child is a contender, even one whose number has wrapped below zero.
+func IsContender(name string) bool {
+	stem := strings.TrimRight(name, "0123456789")
+	_, _, numbered := parseName(name)
+	_, wrapped := markerOf(strings.TrimSuffix(stem, "-"))
+	return numbered || wrapped && stem != name
 }

@@ -9,29 +9,29 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestAPartyFormsOnlyInACrowdedLineThatMoves(t *testing.T) {
+func TestNewcomersJoinTogetherOnlyInABusyLineThatMoves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var p party
+		var b joinBatch
 		delay := func() time.Duration {
 			start := time.Now()
-			require.NoError(t, p.await(t.Context()))
+			require.NoError(t, b.await(t.Context()))
 			return time.Since(start)
 		}
-		for range crowd + 2 {
-			p.stand()
+		for range busyLine + 2 {
+			b.joined()
 		}
 		require.Zero(t, delay(), "nobody has been granted")
 
-		p.stepOut(true)
-		require.Equal(t, partyTime, delay())
+		b.left(true)
+		require.Equal(t, longestDelay, delay())
 		require.Zero(t, delay(), "the line has stopped")
 
-		p.stepOut(true)
+		b.left(true)
 		ended, end := context.WithCancel(t.Context())
 		end()
-		require.ErrorIs(t, p.await(ended), context.Canceled)
-		time.AfterFunc(time.Millisecond, func() { p.stepOut(true) })
-		require.Equal(t, time.Millisecond, delay(), "the crowd has thinned")
+		require.ErrorIs(t, b.await(ended), context.Canceled)
+		time.AfterFunc(time.Millisecond, func() { b.left(true) })
+		require.Equal(t, time.Millisecond, delay(), "the line has shortened")
 		require.Zero(t, delay())
 	})
 }

@@ -1,0 +1,67 @@
+package waitline
+
+import (
+	"context"
+	"errors"
+
+	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/zkconn"
+)
+
+// Wrap adapts lock.NewHold, which this package cannot import, to the results of a
+// Line's methods. G is an interface that a *Hold implements.
+func Wrap[G, H any](public func(G) *H) func(*Hold, error) (*H, error) {
+	return func(hold *Hold, err error) (*H, error) {
+		if err != nil {
+			return nil, err
+		}
+		return public(any(hold).(G)), nil
+	}
+}
+
+// Do runs work under a hold. The node stays until work returns, even after a loss.
+func Do[H any](ctx context.Context, l *Line, public func(*Hold, error) (H, error), work func(context.Context, H) error) error {
+	hold, err := l.Take(ctx, true, zkrecipes.KeepOnLoss)
+	wrapped, err := public(hold, err)
+	if err != nil {
+		return err
+	}
+	return During(ctx, hold, []*Hold{hold}, func(ctx context.Context) error { return work(ctx, wrapped) })
+}
+
+// Whole is one hold, or several that end together.
+type Whole interface {
+	Context() context.Context
+	Release(ctx context.Context) error
+}
+
+// During runs work with a context that ends with ctx or the whole, and then
+// releases, also after a panic. If a part was lost meanwhile, the error says so.
+func During(ctx context.Context, whole Whole, parts []*Hold, work func(context.Context) error) (err error) {
+	defer func() {
+		// An outage cannot undo the work, and the node goes in any case.
+		releaseErr := whole.Release(ctx)
+		if err == nil && zkrecipes.IsFatal(releaseErr) {
+			err = releaseErr
+		}
+		for _, part := range parts {
+			if part.Lost() && !errors.Is(err, zkrecipes.ErrLost) {
+				err = errors.Join(zkconn.Named("hold", part.line.Dir, zkrecipes.ErrLost), err)
+			}
+		}
+	}()
+	// As a child of the hold's context, it ends in the same instant.
+	working, cancel := context.WithCancelCause(whole.Context())
+	defer cancel(nil)
+	if deadline, ok := ctx.Deadline(); ok {
+		var stop context.CancelFunc
+		working, stop = context.WithDeadline(working, deadline)
+		defer stop()
+	}
+	defer context.AfterFunc(ctx, func() {
+		if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			cancel(context.Cause(ctx))
+		}
+	})()
+	return work(working)
+}

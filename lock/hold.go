@@ -1,0 +1,61 @@
+package lock
+
+import (
+	"context"
+	"time"
+
+	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
+)
+
+// Hold is one grant of a lock, of a side of a read-write lock, or of a permit.
+type Hold struct{ grant Grant }
+
+// Grant is what stands behind a [Hold], whose methods say what each must do. A
+// recipe of your own builds one from Conn.Hold, Conn.Release and its OwnedNode.
+type Grant interface {
+	Context() context.Context
+	Token() int64
+	Guard() zkrecipes.Op
+	Release(ctx context.Context) error
+}
+
+// NewHold lets a recipe of your own, or a test, hand out a Hold.
+func NewHold(grant Grant) *Hold { return &Hold{grant} }
+
+var (
+	_      Grant = (*waitline.Hold)(nil)
+	holdOf       = waitline.Wrap(NewHold)
+)
+
+// Context ends on release, or on loss with cause zkrecipes.ErrLost.
+func (h *Hold) Context() context.Context { return h.grant.Context() }
+
+// Token is a fencing token, greater than that of every earlier exclusive hold of the path.
+func (h *Hold) Token() int64 { return h.grant.Token() }
+
+// Guard returns an operation that fails its transaction with zkrecipes.ErrLost
+// unless the hold stands.
+func (h *Hold) Guard() zkrecipes.Op { return h.grant.Guard() }
+
+// Release ends the hold and waits until its node is gone. If ctx ends first, the
+// delete goes on in the background. Releasing again, or after a loss, is harmless.
+func (h *Hold) Release(ctx context.Context) error { return h.grant.Release(ctx) }
+
+// Contender is a holder or a waiter, as the server showed it a moment ago.
+type Contender struct {
+	// Node is the name of its node.
+	Node string
+	// Data is what its owner wrote into the node.
+	Data []byte
+	// Session is the id of its owner.
+	Session int64
+	// Since is when it joined, by the server's clock.
+	Since time.Time
+	// Holds says that nothing stands in its way.
+	Holds bool
+	// Shared says that it is a reader.
+	Shared bool
+	// Permits is the limit of its semaphore, or 0.
+	Permits int
+}
