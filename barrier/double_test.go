@@ -17,6 +17,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/barrier"
 	"github.com/zkrecipes/zkrecipes/embedded"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
+	"github.com/zkrecipes/zkrecipes/internal/testing/holdtest"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 )
 
@@ -226,4 +227,8 @@ func TestTheLargestRoundFitsOneTransaction(t *testing.T) {
 		})
 	}
 	members.Wait()
+}
+
+func TestAWrapperThatFailsAtOnceIsNotHammered(t *testing.T) {
+	holdtest.Paced(t, func(ctx context.Context, conn zkrecipes.Conn) { _ = barrier.NewDouble(conn, path, 1).Enter(ctx) })
 }

@@ -246,3 +246,13 @@ func TestWithCurator(t *testing.T) {
 		zktest.EventuallyEqual(t, 0, s.Contenders)
 	}
 }
+
+func TestAWrapperThatFailsAtOnceIsNotHammered(t *testing.T) {
+	holdtest.Paced(t, func(ctx context.Context, conn zkrecipes.Conn) {
+		_ = election.New(conn, path).Run(ctx, "a", func(context.Context, election.Term) error { return nil })
+	})
+	holdtest.Paced(t, func(ctx context.Context, conn zkrecipes.Conn) {
+		for range election.New(conn, path).Watch(ctx) {
+		}
+	})
+}

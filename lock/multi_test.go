@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/testing/holdtest"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/lock"
 )
@@ -78,4 +79,43 @@ func TestAMultiStartsOverIfItLosesALockWhileWaiting(t *testing.T) {
 	zktest.Eventually(t, func() bool { return len(s.Children("/a")) == 1 })
 	s.Release(blocker)
 	require.NoError(t, zktest.Receive(t, granted).Context().Err())
+}
+
+// lateTimer is a client after a pause: its lease has run out, and only a release notices.
+type lateTimer struct {
+	zkrecipes.Conn
+	holds []context.CancelCauseFunc
+}
+
+func (c *lateTimer) Hold(ctx context.Context, node *zkrecipes.OwnedNode, onLoss zkrecipes.OnLoss) (context.Context, error) {
+	if _, err := c.Conn.Hold(ctx, node, onLoss); err != nil {
+		return nil, err
+	}
+	held, end := context.WithCancelCause(context.Background())
+	c.holds = append(c.holds, end)
+	return held, nil
+}
+
+func (c *lateTimer) Release(ctx context.Context, node *zkrecipes.OwnedNode) error {
+	for _, end := range c.holds {
+		end(zkrecipes.ErrLost)
+	}
+	return c.Conn.Release(ctx, node)
+}
+
+func TestAMultiReportsALeaseThatRanOutBeforeItsTimerFired(t *testing.T) {
+	s := scene(t)
+	var held context.Context
+	err := lock.NewMulti(&lateTimer{Conn: s.Client()}, []string{"/a", "/b"}).Do(s.Ctx, func(_ context.Context, hold *lock.MultiHold) error {
+		held = hold.Context()
+		return nil
+	})
+	require.ErrorIs(t, err, zkrecipes.ErrLost)
+	require.Equal(t, zkrecipes.ErrLost, context.Cause(held))
+}
+
+func TestAMultiDoesNotHammerAWrapperThatFailsAtOnce(t *testing.T) {
+	holdtest.Paced(t, func(ctx context.Context, conn zkrecipes.Conn) {
+		_, _ = lock.NewMulti(conn, []string{"/a", "/b"}).Acquire(ctx)
+	})
 }

@@ -113,6 +113,9 @@ func (s *Scene) Lost(hold *lock.Hold) {
 
 // Run runs every case on the recipe.
 func Run(t *testing.T, recipe Recipe) {
+	t.Run("a wrapper that fails at once is not hammered", func(t *testing.T) {
+		Paced(t, func(ctx context.Context, conn zkrecipes.Conn) { _, _ = recipe.New(conn).Acquire(ctx) })
+	})
 	for _, cases := range []map[string]func(*Scene){orderCases, lossCases, cleanUpCases} {
 		for name, test := range cases {
 			t.Run(name, func(t *testing.T) {
