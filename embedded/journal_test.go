@@ -174,3 +174,29 @@ func TestSecondServerOnADirectoryIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, dir+": another server is using it")
 	connect(t, first).must(set("/", nil))
 }
+
+func TestLongReplyWaitsForTheDiskWhileEarlierOnesLeave(t *testing.T) {
+	inBubble(t, func(t *testing.T, srv *Server) {
+		p := withBigNode(connect(t, srv))
+		disk := slowDown(t, srv)
+		for _, op := range []wire.Op{get("/big"), get("/"), set("/", nil)} {
+			p.send(op.Code, opBody(op))
+			synctest.Wait()
+		}
+		p.send(wire.OpMultiRead, multiBody(bigReads(3)...))
+		synctest.Wait()
+		p.receive()
+		p.receive()
+		p.requireSilence()
+
+		disk <- nil
+		p.receive()
+		_, in := p.receive()
+		var result wire.Result
+		for range 3 {
+			require.True(t, in.MultiResult(&result))
+		}
+		require.False(t, in.MultiResult(&result))
+		require.NoError(t, in.Err())
+	}, WithDataDir(t.TempDir()))
+}
