@@ -63,7 +63,8 @@ func ParseACL(text string) ([]ACL, error) {
 	var acl []ACL
 	for rest := strings.TrimPrefix(text, "\ufeff"); rest != ""; {
 		var item string
-		if item, rest = nextACLEntry(rest); item == "" {
+		item, rest = nextACLEntry(rest)
+		if item == "" {
 			continue
 		}
 		entry, err := parseACLEntry(item)
@@ -108,7 +109,8 @@ func parseIdentity(scheme, id string) (_, _ string, err error) {
 	known := strings.ToLower(scheme)
 	switch known {
 	case "world":
-		if id = strings.ToLower(id); id != "anyone" {
+		id = strings.ToLower(id)
+		if id != "anyone" {
 			err = errors.New(`the only id of scheme world is "anyone"`)
 		}
 	case "auth":

@@ -36,7 +36,8 @@ func (n *Nodes) DeleteGuaranteed(ctx context.Context, path string) error {
 	err := n.background(func(background context.Context) {
 		defer n.backgroundDeletes.Add(-1)
 		err := n.deleteEventually(background, path)
-		if outcome <- err; err != nil && ctx.Err() != nil {
+		outcome <- err
+		if err != nil && ctx.Err() != nil {
 			n.conn.Logger().Warn("guaranteed delete failed", zap.Error(err))
 		}
 	})
@@ -80,13 +81,11 @@ func (n *Nodes) deleteEventually(ctx context.Context, path string) error {
 // transactions. A missing node is no error. The root itself stays, and so does
 // the server's own /zookeeper.
 func (n *Nodes) DeleteAll(ctx context.Context, path string) error {
-	var err error
-	for range maxDeleteRounds {
-		if err = n.deleteLevel(ctx, []string{path}); !errors.Is(err, ErrNotEmpty) {
-			break
+	for round := 1; ; round++ {
+		if err := n.deleteLevel(ctx, []string{path}); !errors.Is(err, ErrNotEmpty) || round == maxDeleteRounds {
+			return err
 		}
 	}
-	return err
 }
 
 // deleteLevel deletes the nodes and their descendants, a batch of siblings at a time.

@@ -58,7 +58,8 @@ func WithMode(mode Mode) CreateOption { return func(op *Op) { op.Mode = mode } }
 // not changed for ttl. The server needs extendedTypesEnabled.
 func WithTTL(ttl time.Duration) CreateOption {
 	return func(op *Op) {
-		if op.TTL = ttl; ttl == 0 {
+		op.TTL = ttl
+		if ttl == 0 {
 			op.TTL = -1 // refused, not taken for "no TTL"
 		}
 	}

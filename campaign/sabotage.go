@@ -40,7 +40,7 @@ var sabotages = []sabotage{
 		name: "retry", // send a write again when its reply is lost
 		file: "internal/client/session/settle.go",
 		edits: map[string]string{
-			":= in.rebuildResults(d, w, matches)\n": ":= in.rebuildResults(d, w, matches)\nif true {\nf.retry(w)\nreturn\n}\n",
+			"w := fate.write\n": "w := fate.write\nif true {\nf.retry(w)\nreturn\n}\n",
 		},
 		exposedBy: lostReplies,
 		breaks:    check.ExactlyOnce,

@@ -72,3 +72,7 @@ func (c *Config) explain(err error) error {
 	}
 	return zkconn.Because(err, "credentials may be missing; if not, "+grant)
 }
+
+// maxRecord is the largest log record that we let a server write. It reads back
+// twice its request limit, and cannot restart from a larger record.
+func (c *Config) maxRecord() int { return c.MaxRequest * 3 / 2 }

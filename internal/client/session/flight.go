@@ -9,67 +9,100 @@ import (
 )
 
 const (
-	// A token has eight bits for the position in a transaction.
-	maxMergedOps = 256
-	// The server's log record is larger than the request.
-	maxMergedBytes = 128 << 10
-	maxFlightBytes = 4 << 20
 	// envelopeSize is room for the headers and the receipt around a caller's operations.
 	envelopeSize    = 512
 	multiHeaderSize = 9
 )
 
-// flight is the writes that are on the wire: any number that travel alone, then
-// at most one merged batch. A failed merge is sent again, so nothing may be
-// behind it, or it would be overtaken.
+// flight is the batches that are on the wire. There is one at a time.
 type flight struct {
 	batches    []*batch
 	unanswered int
 	again      []*write // surely not applied, and to be sent once more
 }
 
-// batch is one transaction on the server.
-type batch struct {
-	writes   []*write
-	ops      int
-	bytes    int
-	receipt  *receipt
-	serial   uint64 // what the batch writes into its receipt
-	answered bool
-}
-
-func (b *batch) fits(w *write, maxBytes int) bool {
-	// One place is kept for the receipt.
-	return !w.alone && !b.writes[0].alone && b.ops+len(w.ops) < maxMergedOps && b.bytes+len(w.encoded) <= maxBytes
-}
-
-// firstOp is the position of the first caller's operation.
-func (b *batch) firstOp() int {
-	if b.receipt != nil {
-		return 1
-	}
-	return 0
-}
-
 func (s *Session) sendWrites() {
 	q := &s.writes
-	var f *flight
-	if !q.unsettled && q.flight == nil {
-		f = s.board()
-		q.recounted = false
+	for q.flight == nil && q.state.mayWrite() && q.length() > 0 {
+		s.startFlight()
 	}
-	if f == nil {
-		if q.unsettled && q.settling != s.pipe {
-			q.settling = s.pipe
-			s.startSettling(s.pipe, q.flight)
+	switch q.state {
+	case inquiryDue:
+		s.startInquiry()
+	case justInquired:
+		q.state = settled
+	}
+}
+
+// startFlight sends the head of the queue, or finishes it, or calls for an inquiry.
+func (s *Session) startFlight() {
+	q := &s.writes
+	for _, w := range q.removals {
+		if !s.owns(w.removes) {
+			s.finishWrite(w, -1, nil)
 		}
+	}
+	next := planFlight(q.all(), limits{
+		batchBytes: min(maxMergedBytes, s.config.MaxRequest/2),
+		receipts:   maxReceipts,
+		pathBytes:  s.config.maxRecord() - s.owned.pathBytes,
+	})
+	q.drop(next.taken)
+	if len(next.batches) == 0 && next.obstacle == tooManyPaths {
+		s.refusePaths(next.next)
 		return
 	}
-	q.flight, f.unanswered = f, len(f.batches)
-	reads := readSender{session: s}
+	f := &flight{}
+	for _, planned := range next.batches {
+		if b := s.checkGuards(planned); len(b.writes) > 0 {
+			f.batches = append(f.batches, b)
+		}
+	}
+	if len(f.batches) > 0 {
+		s.sendFlight(f)
+	}
+}
+
+// refusePaths is for a write whose ephemeral nodes would be too many. Closing a
+// session is one log record with all its paths.
+func (s *Session) refusePaths(w *write) {
+	if s.writes.state != justInquired {
+		s.writes.state = inquiryDue // others may have deleted some
+		return
+	}
+	s.finishWrite(w, -1, zkconn.Because(zkconn.ErrTooLarge, "the paths of a session's ephemeral nodes may total %d bytes", s.config.maxRecord()))
+}
+
+// checkGuards returns the batch without the writes whose guards have ended.
+func (s *Session) checkGuards(planned *batch) *batch {
+	b := &batch{writes: planned.writes[:0]}
+	for _, w := range planned.writes {
+		if refused, ok := w.pinGuards(); !ok {
+			s.finishWrite(w, refused, zkconn.ErrLost)
+			continue
+		}
+		for _, g := range w.guards {
+			if g.node.session == s && w.deletesBehind(g) {
+				g.node.leaving = w
+			}
+		}
+		w.inFlight = true
+		b.add(w)
+	}
+	return b
+}
+
+func (s *Session) sendFlight(f *flight) {
+	s.writes.flight, s.writes.state, f.unanswered = f, settled, len(f.batches)
+	receipts := 0
 	for _, b := range f.batches {
+		if b.needsReceipt {
+			b.receipt = s.receiptFor(receipts, b.writes[0])
+			receipts++
+		}
 		s.sendBatch(f, b)
 	}
+	reads := readSender{session: s}
 	for _, b := range f.batches {
 		for _, w := range b.writes {
 			if len(w.then) > 0 {
@@ -79,89 +112,6 @@ func (s *Session) sendWrites() {
 		}
 	}
 	reads.flush()
-}
-
-// boarding is a flight that is being filled.
-type boarding struct {
-	batches   []*batch
-	bytes     int
-	receipts  int
-	pathBytes int // of the ephemeral nodes that it creates
-}
-
-// board takes writes from the head of the queues, and returns nil if there are none.
-func (s *Session) board() *flight {
-	var next boarding
-	for _, queue := range []*[]*write{&s.writes.removals, &s.writes.waiting} {
-		for len(*queue) > 0 && s.admit(&next, (*queue)[0]) {
-			(*queue)[0], *queue = nil, (*queue)[1:]
-		}
-		if len(*queue) > 0 {
-			break
-		}
-	}
-	if len(next.batches) == 0 {
-		return nil
-	}
-	return &flight{batches: next.batches}
-}
-
-// admit adds w to the flight or finishes it, and returns false if w must wait.
-func (s *Session) admit(next *boarding, w *write) bool {
-	if w.removes != nil && !s.owns(w.removes) {
-		s.finishWrite(w, -1, nil)
-	}
-	if w.finished {
-		return true
-	}
-	b := &batch{}
-	if n := len(next.batches); n > 0 {
-		switch last := next.batches[n-1]; {
-		case w.isolated || last.writes[0].isolated:
-			return false
-		case last.fits(w, min(maxMergedBytes, s.config.MaxRequest/2)):
-			b = last
-		case len(last.writes) > 1 || n == maxMergedOps || next.bytes > maxFlightBytes:
-			return false
-		}
-	}
-	wantsReceipt := w.needsReceipt && b.receipt == nil
-	if wantsReceipt && next.receipts == maxReceipts {
-		return false
-	}
-	// Closing a session is one log record with all its paths, and an ensemble
-	// cannot recover from one that is too large.
-	pathBytes, limit := w.ephemeralPathBytes(), s.config.MaxRequest*3/2
-	if pathBytes > 0 && s.owned.pathBytes+next.pathBytes+pathBytes > limit {
-		if !s.writes.recounted {
-			s.writes.unsettled = len(next.batches) == 0 // others may have deleted some
-			return false
-		}
-		s.finishWrite(w, -1, zkconn.Because(zkconn.ErrTooLarge, "the paths of a session's ephemeral nodes may total %d bytes", limit))
-		return true
-	}
-	if refused, ok := w.pinGuards(); !ok {
-		s.finishWrite(w, refused, zkconn.ErrLost)
-		return true
-	}
-
-	for _, g := range w.guards {
-		if g.node.session == s && w.deletesBehind(g) {
-			g.node.leaving = w
-		}
-	}
-	if wantsReceipt {
-		if b.receipt = s.receiptFor(next.receipts, w); b.receipt != nil {
-			next.receipts++
-		}
-	}
-	if len(b.writes) == 0 {
-		next.batches = append(next.batches, b)
-	}
-	b.writes, b.ops, b.bytes = append(b.writes, w), b.ops+len(w.ops), b.bytes+len(w.encoded)
-	next.bytes, next.pathBytes = next.bytes+len(w.encoded), next.pathBytes+pathBytes
-	w.inFlight = true
-	return true
 }
 
 func (w *write) ephemeralPathBytes() (total int) {
@@ -179,8 +129,9 @@ func (s *Session) sendBatch(f *flight, b *batch) {
 			return
 		}
 		s.batchAnswered(f, b, answer)
-		if f.unanswered--; f.unanswered == 0 {
-			s.land(f)
+		f.unanswered--
+		if f.unanswered == 0 {
+			s.endFlight(f)
 		}
 	}
 	if first := b.writes[0]; b.ops == 1 && b.receipt == nil && first.ops[0].Code != wire.OpCheck {
@@ -191,7 +142,7 @@ func (s *Session) sendBatch(f *flight, b *batch) {
 		if b.receipt != nil {
 			s.receipts.lastSerial++
 			b.serial = s.receipts.lastSerial
-			c.MultiOp(new(s.stamp(b.receipt, b.serial)))
+			c.MultiOp(new(b.receipt.stamp(b.serial)))
 		}
 		for _, w := range b.writes {
 			c.Append(w.encoded)
@@ -205,7 +156,7 @@ func (s *Session) batchAnswered(f *flight, b *batch, answer *reply) {
 	failedAt, code := answer.failure()
 	complete := len(answer.results) == b.firstOp()+b.ops
 	if len(b.writes) > 1 {
-		defer func() { s.writes.stumbled = code != wire.OK }()
+		defer func() { s.writes.mergeFailed = code != wire.OK }()
 	}
 	switch {
 	case code == wire.OK && complete:
@@ -240,7 +191,7 @@ func (s *Session) batchFailed(f *flight, b *batch, failedAt int, code wire.ErrCo
 			f.retry(writes...)
 			return
 		}
-		first.settled()
+		first.leaveFlight()
 		s.finishWrite(first, failedAt, driver.FromCode(code))
 	}
 	// A multi reports only its first failure. Where there are many, sending each
@@ -248,22 +199,25 @@ func (s *Session) batchFailed(f *flight, b *batch, failedAt int, code wire.ErrCo
 	start := 0
 	for _, w := range writes {
 		end := start + len(w.ops)
-		w.alone = w.alone || s.writes.stumbled || failedAt < 0 || start <= failedAt && failedAt < end
-		if start = end; w.inFlight {
+		if s.writes.mergeFailed || failedAt < 0 || start <= failedAt && failedAt < end {
+			w.company = max(w.company, alone)
+		}
+		start = end
+		if w.inFlight {
 			f.retry(w)
 		}
 	}
 }
 
-// settled records that the server will not act on the last attempt any more.
-func (w *write) settled() {
+// leaveFlight records that the server will not act on the last attempt any more.
+func (w *write) leaveFlight() {
 	w.inFlight = false
 	unpin(w.guards)
 }
 
 func (f *flight) retry(writes ...*write) {
 	for _, w := range writes {
-		w.settled()
+		w.leaveFlight()
 		if !w.finished {
 			w.pipelined = nil
 			f.again = append(f.again, w)
@@ -273,7 +227,7 @@ func (f *flight) retry(writes ...*write) {
 
 // applied hands a write its results. One with an error stands for a result that was lost.
 func (s *Session) applied(w *write, zxid int64, position int, found []wire.Result) {
-	w.settled()
+	w.leaveFlight()
 	w.confirmDeletes()
 	results := make([]zkconn.Result, len(w.ops))
 	for i := range w.ops {
@@ -285,7 +239,8 @@ func (s *Session) applied(w *write, zxid int64, position int, found []wire.Resul
 		case op.Code == wire.OpDelete:
 			s.forgetPath(op.Path)
 		case op.Code.IsCreate():
-			if result.Path = found[i].Path; op.Mode.IsEphemeral() {
+			result.Path = found[i].Path
+			if op.Mode.IsEphemeral() {
 				node := s.adopt(result.Path, zxid, position+i)
 				result.Node = node.handle
 				if w.finished {
@@ -300,8 +255,8 @@ func (s *Session) applied(w *write, zxid int64, position int, found []wire.Resul
 	}
 }
 
-// land ends a flight whose every write has an outcome.
-func (s *Session) land(f *flight) {
+// endFlight is for a flight whose every write has an outcome.
+func (s *Session) endFlight(f *flight) {
 	q := &s.writes
 	q.flight, q.expected = nil, q.length()
 	for _, b := range f.batches {

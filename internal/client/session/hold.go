@@ -118,7 +118,8 @@ func (s *Session) heard(sent time.Time, passedQuorum bool) {
 	h := &s.holds
 	s.lastHeard = time.Now()
 	before := h.lease.vouched
-	if h.lease.answered(sent, s.lastHeard, passedQuorum); h.lease.vouched.Equal(before) {
+	h.lease.answered(sent, s.lastHeard, passedQuorum)
+	if h.lease.vouched.Equal(before) {
 		return
 	}
 	s.publishLease()
@@ -140,7 +141,8 @@ func (s *Session) tendLease() {
 	h, now := &s.holds, time.Now()
 	s.publishLease()
 	s.enforceLease(now)
-	if h.timerSet = len(h.held) > 0 || h.waiting > 0; !h.timerSet {
+	h.timerSet = len(h.held) > 0 || h.waiting > 0
+	if !h.timerSet {
 		return
 	}
 	next := now.Add(h.lease.sixteenths(4))

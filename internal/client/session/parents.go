@@ -128,7 +128,8 @@ func (c *Client) addParents(ctx context.Context, txn zkconn.Txn, asked []step) (
 			}
 			steps, missing[dir] = append(steps, step{Op: create, source: wanted.source, implied: true}), false
 		}
-		if steps = append(steps, wanted); op.Kind == zkconn.OpCreate {
+		steps = append(steps, wanted)
+		if op.Kind == zkconn.OpCreate {
 			missing[wanted.Path] = false
 		}
 	}

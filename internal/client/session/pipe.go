@@ -107,7 +107,8 @@ func (s *Session) pump() {
 		if len(frames) > 0 {
 			p.link.Send(frames)
 		}
-		if spare = frames[:0]; cap(spare) > keptBufferSize {
+		spare = frames[:0]
+		if cap(spare) > keptBufferSize {
 			spare = nil
 		}
 	}

@@ -87,7 +87,8 @@ func (s *Session) queueRead(call *readCall) {
 func (s *Session) withdrawRead(call *readCall, cause error) {
 	call.finish(cause)
 	q := &s.reads
-	if q.withdrawn++; q.withdrawn > len(q.calls)/2 {
+	q.withdrawn++
+	if q.withdrawn > len(q.calls)/2 {
 		q.calls, q.withdrawn = slices.DeleteFunc(q.calls, func(c *readCall) bool { return c.finished }), 0
 	}
 }
@@ -109,7 +110,8 @@ func (s *Session) sendReads() {
 		if !call.finished {
 			out.add(call, limit)
 		}
-		if call.queued = !call.finished && call.sent < len(call.reads); call.queued {
+		call.queued = !call.finished && call.sent < len(call.reads)
+		if call.queued {
 			q.calls = append(q.calls, call)
 		}
 	}
@@ -229,7 +231,8 @@ func (s *Session) settleRead(r sentRead, result *zkconn.Result, answered bool) {
 		s.queueRead(call)
 	default:
 		call.results[r.index] = *result
-		if call.answered++; call.answered == len(call.reads) {
+		call.answered++
+		if call.answered == len(call.reads) {
 			call.finish(nil)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/go-zookeeper/zk"
+
 	"github.com/zkrecipes/zkrecipes/internal/client/driver"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
@@ -29,6 +31,7 @@ const (
 // transaction applied, and writing it ourselves stops one that has not.
 type receipt struct {
 	path    string
+	acl     []zk.ACL
 	exists  bool
 	version int32
 	retired bool
@@ -58,7 +61,7 @@ func (s *Session) receiptFor(slot int, w *write) *receipt {
 	for _, dir := range s.receiptDirs(w.ops[len(w.ops)-1].Path) {
 		if !book.refused[dir] {
 			book.issued++
-			book.slots[slot] = &receipt{path: zpath.Join(dir, fmt.Sprintf("%s%s-%d", receiptPrefix, s.name(), book.issued))}
+			book.slots[slot] = &receipt{acl: s.config.OwnACL(), path: zpath.Join(dir, fmt.Sprintf("%s%s-%d", receiptPrefix, s.name(), book.issued))}
 			return book.slots[slot]
 		}
 	}
@@ -80,7 +83,8 @@ func (s *Session) receiptDirs(written string) []string {
 }
 
 func (s *Session) receiptRefused(r *receipt, code wire.ErrCode) {
-	if r.retired = true; r.exists || code == wire.ErrNodeExists {
+	r.retired = true
+	if r.exists || code == wire.ErrNodeExists {
 		return // someone meddled with this one
 	}
 	dir := zpath.Parent(r.path)
@@ -92,10 +96,10 @@ func (s *Session) receiptRefused(r *receipt, code wire.ErrCode) {
 }
 
 // stamp returns the operation that writes serial into the receipt, if nothing else has since.
-func (s *Session) stamp(r *receipt, serial uint64) wire.Op {
+func (r *receipt) stamp(serial uint64) wire.Op {
 	data := serialBytes(serial)
 	if !r.exists {
-		return wire.Op{Code: wire.OpCreate, Path: r.path, Data: data, ACL: s.config.OwnACL(), Mode: zkconn.Ephemeral}
+		return wire.Op{Code: wire.OpCreate, Path: r.path, Data: data, ACL: r.acl, Mode: zkconn.Ephemeral}
 	}
 	return wire.Op{Code: wire.OpSetData, Path: r.path, Data: data, Version: r.version}
 }

@@ -146,7 +146,8 @@ func (s *Session) removeUnusedWatches() {
 				continue
 			}
 			s.pipe.sendOp(wire.Op{Code: wire.OpRemoveWatches, Path: path, WatchKind: removalKinds[kind]}, func(*reply) {})
-			if entry.onServer[kind] = false; kind == treeWatch {
+			entry.onServer[kind] = false
+			if kind == treeWatch {
 				s.invalidate(path, entry)
 			}
 		}

@@ -132,11 +132,13 @@ func (c *Client) writeError(txn zkconn.Txn, steps []step, w *write, err error) e
 		// Whoever sees the guard fail must also see the hold's context ended.
 		s, missing := node.session, errors.Is(err, zkconn.ErrNoNode)
 		s.ifAlive(func() {
-			if s.enforceLease(time.Now()); missing && s.client == c {
+			s.enforceLease(time.Now())
+			if missing && s.client == c {
 				s.forget(node, nodeDeleted)
 			}
 		})
-		if verb = "guard"; missing {
+		verb = "guard"
+		if missing {
 			err = zkconn.ErrLost
 		}
 	case culprit.Mode.HasTTL() && errors.Is(err, zkconn.ErrUnsupported):

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes/internal/gather"
@@ -18,11 +19,10 @@ type write struct {
 	guards       []guard
 	removes      *ephemeral // set for a release
 	needsReceipt bool
-	alone        bool // not to be merged with others
+	company      company
 	inFlight     bool
 	timesLost    int
 	lostIsolated int  // how many of those losses no other write can have caused
-	isolated     bool // shares not even its flight
 	inDoubt      bool // a repeatable write that an earlier attempt may have applied
 
 	// The outcome, which does not change once done is closed.
@@ -35,13 +35,25 @@ type write struct {
 	done      chan struct{}
 }
 
+// company says what a write may share with others.
+type company int
+
+const (
+	merged   company = iota // its transaction
+	alone                   // only its flight
+	isolated                // nothing
+)
+
 type guard struct {
 	node  *ephemeral
 	index int
 }
 
 func newWrite(ops []wire.Op) *write {
-	w := &write{alone: ops[0].Code == wire.OpSetACL, failedAt: -1, done: make(chan struct{})}
+	w := &write{failedAt: -1, done: make(chan struct{})}
+	if ops[0].Code == wire.OpSetACL {
+		w.company = alone
+	}
 	w.setOps(ops)
 	return w
 }
@@ -80,17 +92,26 @@ func unpin(guards []guard) {
 type writeQueue struct {
 	// Removals go first. A name can come back when its directory is recreated,
 	// so a delete must never travel behind a create.
-	removals  []*write
-	waiting   []*write
-	withdrawn int
-	flight    *flight
-	// unsettled bars the next flight until we know which nodes we own.
-	unsettled bool
-	settling  *pipe
-	recounted bool // the owned nodes have just been checked against the server
-	stumbled  bool // the last merged batch failed
-	expected  int  // how many writes would wait if the last flight's callers came back
+	removals    []*write
+	waiting     []*write
+	withdrawn   int
+	flight      *flight
+	state       queueState
+	mergeFailed bool // the last merged batch did
+	expected    int  // how many writes would wait if the last flight's callers came back
 }
+
+// queueState says whether we know what became of every write, and which nodes we own.
+type queueState int
+
+const (
+	settled      queueState = iota
+	inquiryDue              // on the next connection, if there is none now
+	inquiring               // on the present connection
+	justInquired            // settled, and the writes that waited for that have yet to be planned
+)
+
+func (s queueState) mayWrite() bool { return s == settled || s == justInquired }
 
 func (s *Session) queueWrite(w *write) {
 	if s.life.Err() != nil {
@@ -105,7 +126,9 @@ func (s *Session) queueWrite(w *write) {
 
 func (s *Session) queueRemoval(w *write) {
 	s.writes.removals = append(s.writes.removals, w)
-	s.writes.unsettled = s.writes.unsettled || s.pipe == nil // the node may be gone by the time we are back
+	if s.pipe == nil {
+		s.writes.state = inquiryDue // the node may be gone by the time we are back
+	}
 	if s.writes.flight == nil {
 		s.wakePump()
 	}
@@ -138,7 +161,8 @@ func (s *Session) withdrawWrite(w *write, cause error) {
 	}
 	s.finishWrite(w, -1, cause)
 	q := &s.writes
-	if q.withdrawn++; q.withdrawn > len(q.waiting)/2 {
+	q.withdrawn++
+	if q.withdrawn > len(q.waiting)/2 {
 		q.waiting, q.withdrawn = slices.DeleteFunc(q.waiting, func(w *write) bool { return w.finished }), 0
 	}
 }
@@ -146,7 +170,9 @@ func (s *Session) withdrawWrite(w *write, cause error) {
 // suspendWrites is called when a connection ends.
 func (s *Session) suspendWrites() {
 	q := &s.writes
-	q.unsettled = q.unsettled || q.flight != nil || len(q.removals) > 0
+	if q.state == inquiring || q.flight != nil || len(q.removals) > 0 {
+		q.state = inquiryDue
+	}
 }
 
 // failWrites is called when the session ends. Guards of writes in doubt stay
@@ -171,6 +197,27 @@ func (s *Session) failWrites(cause error) {
 }
 
 func (q *writeQueue) length() int { return len(q.removals) + len(q.waiting) }
+
+// all yields the writes in the order of leaving.
+func (q *writeQueue) all() iter.Seq[*write] {
+	return func(yield func(*write) bool) {
+		for _, part := range [...][]*write{q.removals, q.waiting} {
+			for _, w := range part {
+				if !yield(w) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// drop takes the first n of all out of the queue.
+func (q *writeQueue) drop(n int) {
+	removals := min(n, len(q.removals))
+	clear(q.removals[:removals])
+	clear(q.waiting[:n-removals])
+	q.removals, q.waiting = q.removals[removals:], q.waiting[n-removals:]
+}
 
 // gatherWrites lets the callers that the last flight woke queue their next
 // writes. It releases the mutex meanwhile.

@@ -1,0 +1,119 @@
+package session
+
+import "iter"
+
+const (
+	// A token has eight bits for the position in a transaction.
+	maxMergedOps = 256
+	// The server's log record is larger than the request.
+	maxMergedBytes = 128 << 10
+	maxFlightBytes = 4 << 20
+)
+
+// batch is one transaction on the server.
+type batch struct {
+	writes       []*write
+	ops, bytes   int
+	needsReceipt bool
+
+	// These are set once it is in flight.
+	receipt  *receipt // nil if it needs none, or none can be kept
+	serial   uint64   // what it writes into its receipt
+	answered bool
+}
+
+func (b *batch) add(w *write) {
+	b.writes = append(b.writes, w)
+	b.ops += len(w.ops)
+	b.bytes += len(w.encoded)
+	b.needsReceipt = b.needsReceipt || w.needsReceipt
+}
+
+// firstOp is the position of the first caller's operation.
+func (b *batch) firstOp() int {
+	if b.receipt != nil {
+		return 1
+	}
+	return 0
+}
+
+// limits is what the next flight may hold.
+type limits struct {
+	batchBytes int
+	receipts   int
+	pathBytes  int // of the ephemeral nodes that it creates
+}
+
+func (l limits) merges(b *batch, w *write) bool {
+	// One place is kept for the receipt.
+	return w.company == merged && b.writes[0].company == merged &&
+		b.ops+len(w.ops) < maxMergedOps && b.bytes+len(w.encoded) <= l.batchBytes
+}
+
+// obstacle is why a write cannot join a flight.
+type obstacle int
+
+const (
+	noObstacle obstacle = iota
+	flightFull
+	noReceipt
+	tooManyPaths
+)
+
+// plan is the next flight.
+type plan struct {
+	batches  []*batch
+	taken    int    // from the head of the queue
+	next     *write // the first that was left, if any
+	obstacle obstacle
+
+	bytes, receipts, pathBytes int
+}
+
+// planFlight decides what leaves next. It changes nothing.
+//
+// A flight is any number of writes that travel alone, then at most one merged
+// batch. A failed merge is sent again, and whatever was behind it would overtake it.
+func planFlight(queue iter.Seq[*write], room limits) (p plan) {
+	for w := range queue {
+		if !w.finished {
+			p.obstacle = p.add(w, room)
+		}
+		if p.obstacle != noObstacle {
+			p.next = w
+			break
+		}
+		p.taken++
+	}
+	return p
+}
+
+func (p *plan) add(w *write, room limits) obstacle {
+	b := &batch{}
+	if n := len(p.batches); n > 0 {
+		switch last := p.batches[n-1]; {
+		case w.company == isolated || last.writes[0].company == isolated:
+			return flightFull
+		case room.merges(last, w):
+			b = last
+		case len(last.writes) > 1 || n == maxMergedOps || p.bytes > maxFlightBytes:
+			return flightFull
+		}
+	}
+	receipts, pathBytes := p.receipts, p.pathBytes+w.ephemeralPathBytes()
+	if w.needsReceipt && !b.needsReceipt {
+		receipts++
+	}
+	switch {
+	case receipts > room.receipts:
+		return noReceipt
+	case pathBytes > p.pathBytes && pathBytes > room.pathBytes:
+		return tooManyPaths
+	}
+	if len(b.writes) == 0 {
+		p.batches = append(p.batches, b)
+	}
+	b.add(w)
+	p.bytes, p.receipts, p.pathBytes = p.bytes+len(w.encoded), receipts, pathBytes
+	return noObstacle
+}
