@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -35,20 +36,18 @@ func (t *Topic[T]) bookmark(name string) (*bookmark, error) {
 
 // open stores a new name's start at once, so that it misses nothing if it stops before its first commit.
 func (b *bookmark) open(ctx context.Context, locate func() (seglog.Position, error)) (seglog.Position, error) {
-	for {
+	return retry.Value(ctx, retry.Conflict|retry.InDoubt, func() (seglog.Position, error) {
 		stored, version, err := b.read(ctx)
-		if b.version = version; !errors.Is(err, zkrecipes.ErrNoNode) {
+		b.version = version
+		if !errors.Is(err, zkrecipes.ErrNoNode) {
 			return stored, err
 		}
 		from, err := locate()
 		if err != nil {
 			return 0, err
 		}
-		err = b.write(ctx, zkrecipes.CreateOp(b.path, formatOffset(from), zkrecipes.WithParents()))
-		if err != nil && !errors.Is(err, zkrecipes.ErrNodeExists) && !errors.Is(err, zkrecipes.ErrUnknownOutcome) {
-			return 0, err
-		}
-	}
+		return from, b.write(ctx, zkrecipes.CreateOp(b.path, formatOffset(from), zkrecipes.WithParents()))
+	})
 }
 
 func (b *bookmark) move(ctx context.Context, to seglog.Position, ops []zkrecipes.Op) error {
@@ -61,7 +60,7 @@ func (b *bookmark) move(ctx context.Context, to seglog.Position, ops []zkrecipes
 		case err == nil:
 			b.version, b.doubts = b.version+1, nil
 			return nil
-		case errors.Is(err, zkrecipes.ErrUnknownOutcome):
+		case retry.Is(err, retry.InDoubt):
 			if !slices.Contains(b.doubts, to) {
 				b.doubts = append(b.doubts, to)
 			}

@@ -35,6 +35,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -142,7 +143,7 @@ func (t *Topic[T]) trimIf(ctx context.Context, due func() bool) error {
 	}
 	now, published := time.Now(), t.untrimmed.Load()
 	err := t.log.Trim(ctx, t.retention.messages, now.Add(-t.retention.age))
-	if !zkrecipes.IsRecoverable(err) {
+	if !retry.Is(err, retry.Unapplied) {
 		t.untrimmed.Add(-published)
 		t.trimmed.Store(&now)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -111,7 +112,8 @@ func (s *Subscription[T]) Messages(ctx context.Context) iter.Seq[Message[T]] {
 				continue
 			}
 			var err error
-			if s.unread, err = s.cursor.Next(ctx); err != nil && ctx.Err() == nil && !zkrecipes.IsRecoverable(err) {
+			s.unread, err = retry.Value(ctx, retry.Interrupted, func() ([]seglog.Entry, error) { return s.cursor.Next(ctx) })
+			if err != nil && ctx.Err() == nil {
 				yield(Message[T]{Err: zkconn.Named("subscribe", s.topic.path, err)})
 				return
 			}

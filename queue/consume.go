@@ -2,13 +2,13 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -61,7 +61,7 @@ func (q *Queue[T]) Consume(ctx context.Context, handle func(ctx context.Context,
 				if err == nil {
 					err = d.process(running, handle, config.retryDelay)
 				}
-				if err != nil && !passing(err) {
+				if err != nil && !retry.Is(err, retry.Interrupted|retry.Lost) {
 					return err
 				}
 			}
@@ -72,11 +72,6 @@ func (q *Queue[T]) Consume(ctx context.Context, handle func(ctx context.Context,
 		return err
 	}
 	return zkconn.Named("consume", q.path, zkconn.Ended(ctx))
-}
-
-// passing reports whether an error leaves, at worst, an item to be delivered again.
-func passing(err error) bool {
-	return zkrecipes.IsRecoverable(err) || errors.Is(err, zkrecipes.ErrLost) || errors.Is(err, zkrecipes.ErrUnknownOutcome)
 }
 
 func (d *Delivery[T]) process(ctx context.Context, handle func(context.Context, T) error, retryDelay time.Duration) error {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -33,16 +33,16 @@ type DeadLetter[T any] struct {
 	Time     time.Time // when it became a dead letter
 }
 
-// epitaph is the first line of a dead letter's node.
-type epitaph struct {
+// letterHeader is the first line of a dead letter's node.
+type letterHeader struct {
 	Attempts int    `json:"attempts"`
 	Reason   string `json:"reason"`
 }
 
-// bury moves the item to the dead letters. If it cannot, it gives the item back.
-func (c *claim) bury(ctx context.Context, attempts int, reason string) error {
+// giveUp moves the item to the dead letters. If it cannot, it gives the item back.
+func (c *claim) giveUp(ctx context.Context, attempts int, reason string) error {
 	s := c.store
-	line, err := json.Marshal(epitaph{attempts, reason[:min(len(reason), maxReason)]})
+	line, err := json.Marshal(letterHeader{attempts, reason[:min(len(reason), maxReason)]})
 	if err == nil {
 		err = s.dead.AppendWith(ctx, slices.Concat(line, []byte("\n"), c.data), c.removal()...)
 	}
@@ -52,13 +52,13 @@ func (c *claim) bury(ctx context.Context, attempts int, reason string) error {
 		return nil
 	}
 	releaseErr := c.release(ctx)
-	if errors.Is(err, zkrecipes.ErrLost) || errors.Is(err, zkrecipes.ErrUnknownOutcome) {
-		return releaseErr // if the item is still there, whoever claims it next buries it
+	if retry.Is(err, retry.Lost|retry.InDoubt) {
+		return releaseErr // if the item is still there, whoever claims it next moves it
 	}
 	return err
 }
 
-func parseLetter(node []byte) (e epitaph, item []byte, err error) {
+func parseLetter(node []byte) (e letterHeader, item []byte, err error) {
 	line, item, _ := bytes.Cut(node, []byte("\n"))
 	if err := json.Unmarshal(line, &e); err != nil {
 		return e, node, zkconn.Because(zkrecipes.ErrInvalidArgument, "the node is no dead letter: %w", err)

@@ -2,12 +2,12 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -26,31 +26,28 @@ type Delivery[T any] struct {
 }
 
 func (q *Queue[T]) take(ctx context.Context, onLoss zkrecipes.OnLoss) (*Delivery[T], error) {
-	for err := q.invalid; ; {
-		// A lost claim is worth another try, but ErrLost may also be why ctx ended.
-		if err != nil && (ctx.Err() != nil || !errors.Is(err, zkrecipes.ErrLost)) {
+	for q.invalid == nil {
+		c, err := q.dispatcher.await(ctx)
+		if err != nil {
 			return nil, zkconn.Named("take", q.path, err)
 		}
-		var c *claim
-		if c, err = q.dispatcher.await(ctx); err != nil {
-			continue
-		}
-		var d *Delivery[T]
-		if d, err = q.deliver(ctx, c, onLoss); d != nil {
-			return d, nil
+		d, err := q.deliver(ctx, c, onLoss)
+		if d != nil || err != nil && !retry.Is(err, retry.Lost) {
+			return d, zkconn.Named("take", q.path, err)
 		}
 	}
+	return nil, zkconn.Named("take", q.path, q.invalid)
 }
 
 // deliver returns nil, and gives up the claim, if the item is not for a caller.
 func (q *Queue[T]) deliver(ctx context.Context, c *claim, onLoss zkrecipes.OnLoss) (*Delivery[T], error) {
 	if c.attempt > q.maxAttempts {
-		return nil, c.bury(ctx, c.attempt-1, "its last attempt was not acknowledged")
+		return nil, c.giveUp(ctx, c.attempt-1, "its last attempt was not acknowledged")
 	}
 	// A codec may return its input, which a consumer may change.
 	value, err := q.codec.Decode(slices.Clone(c.data))
 	if err != nil {
-		return nil, c.bury(ctx, c.attempt, fmt.Sprint("cannot decode: ", err))
+		return nil, c.giveUp(ctx, c.attempt, fmt.Sprint("cannot decode: ", err))
 	}
 	held, err := q.conn.Hold(ctx, c.node, onLoss)
 	if err != nil {
@@ -91,7 +88,7 @@ func (d *Delivery[T]) reject(ctx context.Context, reason string) error {
 	case c.attempt < c.store.maxAttempts || d.held.Err() != nil:
 		return c.release(ctx)
 	default:
-		return zkconn.Named("nack", c.store.path, c.bury(ctx, c.attempt, reason))
+		return zkconn.Named("nack", c.store.path, c.giveUp(ctx, c.attempt, reason))
 	}
 }
 
@@ -111,12 +108,12 @@ type claim struct {
 // So does an operator's edit.
 func attempts(item zkrecipes.Stat) int { return max(int(seglog.Creations(item))-int(item.Version), 1) }
 
-func (c *claim) surrender() []zkrecipes.Op {
+func (c *claim) unclaimOps() []zkrecipes.Op {
 	return []zkrecipes.Op{c.node.Guard(), zkrecipes.DeleteOp(c.store.items.Path(c.position)+"/"+claimName, zkrecipes.AnyVersion)}
 }
 
 func (c *claim) removal() []zkrecipes.Op {
-	return append(c.surrender(), zkrecipes.DeleteOp(c.store.items.Path(c.position), zkrecipes.AnyVersion))
+	return append(c.unclaimOps(), zkrecipes.DeleteOp(c.store.items.Path(c.position), zkrecipes.AnyVersion))
 }
 
 func (c *claim) release(ctx context.Context) error {
@@ -126,7 +123,7 @@ func (c *claim) release(ctx context.Context) error {
 
 // refund gives an item back without using up an attempt.
 func (c *claim) refund(ctx context.Context) {
-	ops := append(c.surrender(), zkrecipes.SetOp(c.store.items.Path(c.position), c.data, zkrecipes.AnyVersion))
+	ops := append(c.unclaimOps(), zkrecipes.SetOp(c.store.items.Path(c.position), c.data, zkrecipes.AnyVersion))
 	// If this fails, the attempt counts and the release frees the item.
 	_, _ = c.store.conn.Write(ctx, zkrecipes.Txn{Ops: ops, Session: c.node.Session()})
 	_ = c.release(ctx)

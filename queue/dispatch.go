@@ -1,15 +1,15 @@
 package queue
 
 import (
-	"container/list"
 	"context"
-	"errors"
+	"iter"
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/gather"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/batch"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
-	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const maxClaimsAtOnce = 128
@@ -17,106 +17,46 @@ const maxClaimsAtOnce = 128
 // dispatcher claims items for all the callers that wait on one Queue, so they
 // never race each other. Its goroutine runs only while some do.
 type dispatcher struct {
-	store *store
-
-	mu        sync.Mutex
-	takers    list.List          // of chan grant
-	interrupt context.CancelFunc // of the present round; nil while no goroutine runs
+	store  *store
+	takers batch.Queue[struct{}, *claim]
 
 	// These are the goroutine's.
 	session *zkrecipes.Session
 	scan    scan
-	lookout lookout
+	idle    idler
 }
 
-type grant struct {
-	claim *claim
-	err   error
-}
+type takeRound = batch.Round[struct{}, *claim]
 
 func (d *dispatcher) await(ctx context.Context) (*claim, error) {
-	if ctx.Err() != nil {
-		return nil, zkconn.Ended(ctx)
-	}
-	granted := make(chan grant, 1)
-	d.mu.Lock()
-	place := d.takers.PushBack(granted)
-	if d.interrupt == nil {
-		d.interrupt = func() {}
-		go d.run(context.WithoutCancel(ctx))
-	}
-	d.mu.Unlock()
-	select {
-	case g := <-granted:
-		return g.claim, g.err
-	case <-ctx.Done():
-	}
-
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if len(granted) > 0 {
-		g := <-granted
-		return g.claim, g.err
-	}
-	if d.takers.Remove(place); d.takers.Len() == 0 {
-		d.interrupt()
-	}
-	return nil, zkconn.Ended(ctx)
+	return d.takers.Submit(ctx, struct{}{}, d.serve)
 }
 
-func (d *dispatcher) demand() int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return min(d.takers.Len(), maxClaimsAtOnce)
-}
-
-func (d *dispatcher) run(base context.Context) {
-	for {
-		ctx, cancel := context.WithCancel(base)
-		if !d.begin(cancel) {
-			cancel()
-			return
+func (d *dispatcher) serve(rounds iter.Seq[*takeRound]) {
+	defer d.idle.leave()
+	var pacer retry.Pacer
+	for round := range rounds {
+		ctx := round.Context()
+		if pacer.Wait(ctx) != nil {
+			continue
 		}
-		claims, err := d.round(ctx)
-		if ctx.Err() != nil {
-			err = nil // meant for callers that have left
+		claims, err := d.round(ctx, round)
+		pacer.Record(err)
+		if err != nil && !retry.Is(err, retry.Interrupted|retry.Lost) {
+			round.Fail(err)
 		}
-		cancel()
 		var refunds sync.WaitGroup
-		for _, spare := range d.hand(claims, err) {
-			refunds.Go(func() { spare.refund(base) })
+		for _, c := range claims {
+			if !round.Offer(c) {
+				refunds.Go(func() { c.refund(context.WithoutCancel(ctx)) })
+			}
 		}
 		refunds.Wait()
 	}
 }
 
-// begin returns false, and ends the goroutine's turn, if nobody waits.
-func (d *dispatcher) begin(interrupt context.CancelFunc) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.interrupt = interrupt; d.takers.Len() == 0 {
-		d.lookout.resign()
-		d.interrupt = nil
-	}
-	return d.interrupt != nil
-}
-
-// hand gives out the claims, then any error, and returns the claims that nobody waits for.
-func (d *dispatcher) hand(claims []*claim, err error) (spare []*claim) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for d.takers.Len() > 0 && (len(claims) > 0 || err != nil) {
-		g := grant{err: err}
-		if len(claims) > 0 {
-			g, claims = grant{claim: claims[0]}, claims[1:]
-		}
-		d.takers.Remove(d.takers.Front()).(chan grant) <- g
-	}
-	return claims
-}
-
 // round claims some items, or waits until there may be some.
-func (d *dispatcher) round(ctx context.Context) ([]*claim, error) {
+func (d *dispatcher) round(ctx context.Context, round *takeRound) ([]*claim, error) {
 	session, err := d.store.conn.Session(ctx)
 	if err != nil {
 		return nil, err
@@ -125,30 +65,28 @@ func (d *dispatcher) round(ctx context.Context) ([]*claim, error) {
 		d.session = session
 		d.scan.outdated.Store(true) // the last one's claims are free again
 	}
-	gather.Callers(maxClaimsAtOnce, d.demand)
-	wanted := max(d.demand(), 1)
-	free, err := d.scan.next(ctx, wanted, d.lookout.watcher != nil)
+	gather.Callers(maxClaimsAtOnce, round.Waiting)
+	wanted := min(max(round.Waiting(), 1), maxClaimsAtOnce)
+	free, err := d.scan.next(ctx, wanted, d.idle.watcher != nil)
 	if err != nil {
 		return nil, err
 	}
 	if len(free) == 0 {
-		return nil, d.lookout.wait(ctx, &d.scan)
+		return nil, d.idle.wait(ctx, &d.scan)
 	}
 	claims, err := d.claim(ctx, free)
 	switch {
-	case errors.Is(err, zkrecipes.ErrNodeExists) || errors.Is(err, zkrecipes.ErrNoNode):
+	case retry.Is(err, retry.Conflict):
 		d.scan.lost(len(free))
 		return nil, nil
 	case err != nil:
 		d.scan.outdated.Store(true)
-		if errors.Is(err, zkrecipes.ErrUnknownOutcome) || errors.Is(err, zkrecipes.ErrSessionExpired) {
-			return nil, nil // the claims go with their session, or are removed
-		}
 		return nil, err
 	}
-	if d.scan.won(len(free)); len(claims) == wanted {
+	d.scan.won(len(free))
+	if len(claims) == wanted {
 		// There may be more than we can handle, so the next in line must look.
-		d.lookout.resign()
+		d.idle.leave()
 	}
 	return claims, nil
 }

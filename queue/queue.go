@@ -106,7 +106,7 @@ func New[T any](conn zkrecipes.Conn, path string, c codec.Codec[T], options ...O
 		dead:  seglog.Log{Conn: conn, Dir: seglog.Below(path, "dead"), Kind: "zkrecipes dead letters 1"},
 	}
 	s.dispatcher.store, s.dispatcher.scan.log = s, &s.items
-	s.dispatcher.lookout.line = waitline.Line{Conn: conn, Dir: seglog.Below(path, "idle")}
+	s.dispatcher.idle.line = waitline.Line{Conn: conn, Dir: seglog.Below(path, "idle")}
 	for _, apply := range options {
 		apply(s)
 	}

@@ -28,12 +28,12 @@ type scan struct {
 	log      *seglog.Log
 	outdated atomic.Bool // the next search must begin at the head
 
-	segments   []int64           // not listed yet
-	candidates []seglog.Position // may be free
-	expires    time.Time
-	thorough   bool // it has passed over nothing that was free
-	unrivalled bool // nobody else seems to be at the candidates, so they need no probe
-	probed     bool // the last ones offered were seen free a moment before
+	segments    []int64           // not listed yet
+	candidates  []seglog.Position // may be free
+	expires     time.Time
+	thorough    bool // it has passed over nothing that was free
+	uncontended bool // nobody else seems to be at the candidates, so they need no probe
+	probed      bool // the last ones offered were seen free a moment before
 }
 
 // next offers up to wanted items. None means that a whole pass found nothing:
@@ -44,7 +44,7 @@ func (s *scan) next(ctx context.Context, wanted int, watched bool) (free []seglo
 			return free, err
 		}
 	}
-	s.candidates, s.expires, s.thorough, s.unrivalled = nil, time.Time{}, true, false
+	s.candidates, s.expires, s.thorough, s.uncontended = nil, time.Time{}, true, false
 	if s.segments, err = s.log.Segments(ctx); err != nil {
 		return nil, err
 	}
@@ -55,9 +55,9 @@ func (s *scan) next(ctx context.Context, wanted int, watched bool) (free []seglo
 }
 
 func (s *scan) advance(ctx context.Context, wanted int) ([]seglog.Position, error) {
-	s.probed = !s.unrivalled
+	s.probed = !s.uncontended
 	for free, width := 0, max(wanted, minProbe); ; {
-		if s.unrivalled {
+		if s.uncontended {
 			free = len(s.candidates)
 		}
 		var err error
@@ -111,12 +111,12 @@ func (s *scan) probe(ctx context.Context, free, width int) (int, error) {
 }
 
 // won records that the items on offer were claimed.
-func (s *scan) won(count int) { s.candidates, s.unrivalled = s.candidates[count:], true }
+func (s *scan) won(count int) { s.candidates, s.uncontended = s.candidates[count:], true }
 
 // lost records that one of the items on offer was taken. If that happened just
 // now, a rival is at the same spot and would be again, so the scan leaps ahead.
 func (s *scan) lost(count int) {
-	if s.unrivalled = false; s.probed {
+	if s.uncontended = false; s.probed {
 		reach := min(minLeap+8*count, maxLeap, len(s.candidates))
 		s.candidates, s.thorough = s.candidates[rand.IntN(reach):], false
 	}
@@ -124,5 +124,5 @@ func (s *scan) lost(count int) {
 
 // resume continues a pass that found nothing with the items that have turned up since.
 func (s *scan) resume(items []seglog.Position, surelyFree bool) {
-	s.candidates, s.unrivalled, s.expires = items, surelyFree, time.Now().Add(passLife)
+	s.candidates, s.uncontended, s.expires = items, surelyFree, time.Now().Add(passLife)
 }

@@ -108,7 +108,7 @@ func (q *Queue[In, Out]) run(ctx context.Context, serve Server[In, Out]) {
 			for r := q.begin(ctx); r != nil; r = q.begin(ctx) {
 				yield(r)
 				// The callers that were just answered get to queue their next calls.
-				gather.Callers(r.end(), q.length)
+				gather.Callers(r.end(), q.Len)
 			}
 		})
 		if q.stopIfIdle() {
@@ -137,7 +137,8 @@ func (q *Queue[In, Out]) stopIfIdle() bool {
 	return !q.serving
 }
 
-func (q *Queue[In, Out]) length() int {
+// Len counts the calls that wait.
+func (q *Queue[In, Out]) Len() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.waiting.Len()

@@ -22,7 +22,7 @@ type Round[In, Out any] struct {
 func (r *Round[In, Out]) Context() context.Context { return r.ctx }
 
 // Waiting counts the calls that are not taken.
-func (r *Round[In, Out]) Waiting() int { return r.queue.length() }
+func (r *Round[In, Out]) Waiting() int { return r.queue.Len() }
 
 // Take returns the oldest calls for as long as fits accepts them, and at least
 // one if any waits. A nil fits takes all. From here on they may be on the wire.

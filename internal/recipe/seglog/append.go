@@ -7,6 +7,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -50,44 +51,53 @@ func (l *Log) AppendWith(ctx context.Context, entry []byte, ops ...zkrecipes.Op)
 }
 
 func (l *Log) write(ctx context.Context, t *tail, entries [][]byte, with []zkrecipes.Op) error {
+	var pacer retry.Pacer
 	for {
-		if !t.known || t.segments >= MaxSegments {
-			if err := l.locate(ctx, t); err != nil {
-				return err
-			}
-		}
-		admission, err := l.admit(ctx, len(entries))
-		if err != nil {
+		overtaken, err := l.tryWrite(ctx, t, entries, with)
+		if !overtaken {
 			return err
 		}
-		segment, fence, err := l.fence(t)
-		if err != nil {
-			return err
-		}
-		ops := slices.Concat(fence, admission)
-		conditions := len(ops)
-		ops = append(slices.Grow(ops, len(with)+len(entries)), with...)
-		create := zkrecipes.CreateOp(l.segmentPath(segment)+"/", nil, zkrecipes.WithMode(zkrecipes.PersistentSequential))
-		for _, create.Data = range entries {
-			ops = append(ops, create)
-		}
-
-		commit, err := l.Conn.Write(ctx, zkrecipes.Txn{Ops: ops, AnySession: true})
-		if err == nil {
-			if segment != t.end.segment() {
-				t.segments++
-			}
-			last, numbered := l.Parse(commit.Results[len(ops)-1].Path)
-			t.end, t.known = last+1, numbered
-			return nil
-		}
-		t.known = false
-		failure, _ := errors.AsType[*zkrecipes.Error](err)
-		overtaken := errors.Is(err, zkrecipes.ErrBadVersion) || errors.Is(err, zkrecipes.ErrNoNode)
-		if !overtaken || failure == nil || failure.Index < 0 || failure.Index >= conditions {
+		pacer.Record(err)
+		if err := pacer.Wait(ctx); err != nil {
 			return err
 		}
 	}
+}
+
+func (l *Log) tryWrite(ctx context.Context, t *tail, entries [][]byte, with []zkrecipes.Op) (overtaken bool, err error) {
+	if !t.known || t.segments >= MaxSegments {
+		if err := l.locate(ctx, t); err != nil {
+			return false, err
+		}
+	}
+	admission, err := l.admit(ctx, len(entries))
+	if err != nil {
+		return false, err
+	}
+	segment, fence, err := l.fence(t)
+	if err != nil {
+		return false, err
+	}
+	ops := slices.Concat(fence, admission)
+	conditions := len(ops)
+	ops = append(slices.Grow(ops, len(with)+len(entries)), with...)
+	create := zkrecipes.CreateOp(l.segmentPath(segment)+"/", nil, zkrecipes.WithMode(zkrecipes.PersistentSequential))
+	for _, create.Data = range entries {
+		ops = append(ops, create)
+	}
+
+	commit, err := l.Conn.Write(ctx, zkrecipes.Txn{Ops: ops, AnySession: true})
+	if err != nil {
+		t.known = false
+		failure, named := errors.AsType[*zkrecipes.Error](err)
+		return retry.Is(err, retry.Conflict) && named && failure.Index >= 0 && failure.Index < conditions, err
+	}
+	if segment != t.end.segment() {
+		t.segments++
+	}
+	last, numbered := l.Parse(commit.Results[len(ops)-1].Path)
+	t.end, t.known = last+1, numbered
+	return false, nil
 }
 
 // fence returns the segment to write to, and operations that fail unless it is the last.
@@ -127,7 +137,11 @@ func (l *Log) admit(ctx context.Context, entries int) ([]zkrecipes.Op, error) {
 
 // locate finds the last segment, and starts the log if there is none.
 func (l *Log) locate(ctx context.Context, t *tail) error {
-	for suspect := int64(-1); ; {
+	var pacer retry.Pacer
+	for suspect := int64(-1); ; pacer.Record(zkrecipes.ErrNoNode) {
+		if err := pacer.Wait(ctx); err != nil {
+			return err
+		}
 		segments, err := l.Segments(ctx)
 		if err != nil {
 			return err
@@ -178,10 +192,8 @@ func (l *Log) start(ctx context.Context) error {
 		return zkconn.Because(zkrecipes.ErrInvalidArgument, "%s has children but no segment", l.Dir)
 	}
 	_, err = l.Conn.Write(ctx, zkrecipes.Txn{Ops: ops, Repeatable: true, AnySession: true})
-	for _, lookAgain := range []error{zkrecipes.ErrNodeExists, zkrecipes.ErrNotEmpty, zkrecipes.ErrNoNode, zkrecipes.ErrUnknownOutcome} {
-		if errors.Is(err, lookAgain) {
-			return nil
-		}
+	if retry.Is(err, retry.Conflict|retry.InDoubt) {
+		return nil
 	}
 	return err
 }

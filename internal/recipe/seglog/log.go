@@ -20,6 +20,8 @@ import (
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/batch"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -56,7 +58,8 @@ type Log struct {
 	// MaxLen, unless zero, bounds the number of entries.
 	MaxLen int
 
-	appends appendQueue
+	appends batch.Queue[[][]byte, struct{}]
+	tail    tail // of the goroutine that serves appends
 }
 
 // Path returns the node of the entry at p.
@@ -217,7 +220,7 @@ func firstFrom(extents []extent, p Position) Position {
 func (l *Log) Drop(ctx context.Context, segment int64) error {
 	ops := []zkrecipes.Op{zkrecipes.DeleteOp(l.segmentPath(segment), openVersion+1)}
 	_, err := l.Conn.Write(ctx, zkrecipes.Txn{Ops: ops, Repeatable: true, AnySession: true})
-	if zkrecipes.IsState(err) || errors.Is(err, zkrecipes.ErrUnknownOutcome) {
+	if retry.Is(err, retry.Conflict|retry.InDoubt) {
 		return nil // whoever passes next tries again
 	}
 	return err

@@ -96,7 +96,7 @@ func TestACallerThatLeavesDoesNotHarmThoseMergedWithIt(t *testing.T) {
 	early, leaveEarly := context.WithCancel(ctx)
 	late, leaveLate := context.WithCancel(ctx)
 	leftEarly, leftLate, stayed := appendLater(early, "early"), appendLater(late, "late"), appendLater(ctx, "stays")
-	zktest.EventuallyEqual(t, 3, log.appends.length)
+	zktest.EventuallyEqual(t, 3, log.appends.Len)
 	leaveEarly()
 	assert.True(t, zkrecipes.IsRecoverable(zktest.Receive(t, leftEarly)), "it was never sent")
 
@@ -121,14 +121,10 @@ func TestAContextsCauseIsNotTakenForTheServersAnswer(t *testing.T) {
 			require.NoError(t, log.Append(zktest.Context(t), entries(1)))
 			ctx, cancel := context.WithCancelCause(t.Context())
 			held := client.HoldRequest(faults.Creates("/log/"))
-			outcomes := zktest.Go(func() []error {
-				return log.writeMerged(ctx, []*request{{entries: entries(1)}, {entries: entries(1)}})
-			})
+			outcome := zktest.Go(func() error { return log.Append(ctx, entries(2)) })
 			zktest.Receive(t, held.Arrived())
 			cancel(cause)
-			for _, err := range zktest.Receive(t, outcomes) {
-				assert.ErrorIs(t, err, zkrecipes.ErrUnknownOutcome)
-			}
+			assert.ErrorIs(t, zktest.Receive(t, outcome), zkrecipes.ErrUnknownOutcome)
 			held.Release()
 			zktest.EventuallyEqual(t, 3, func() int { return len(env.Children("/log/000000000000")) })
 		})

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const deleteBatch = 250
@@ -53,17 +55,18 @@ func (l *Log) trimSegment(ctx context.Context, e extent, cut Position, before ti
 	if err != nil || cut == e.start() {
 		return cut, err
 	}
-	for {
+	return cut, retry.Do(ctx, retry.Conflict|retry.InDoubt, func() error {
 		entries, err := l.Entries(ctx, e.number)
 		if err != nil {
-			return 0, err
+			return err
 		}
 		doomed, _ := slices.BinarySearch(entries, cut)
 		err = l.remove(ctx, entries[:doomed])
-		if !errors.Is(err, zkrecipes.ErrNoNode) && !errors.Is(err, zkrecipes.ErrUnknownOutcome) {
-			return cut, err
+		if errors.Is(err, zkrecipes.ErrNotEmpty) {
+			return zkconn.Because(zkrecipes.ErrInvalidArgument, "%s", err.Error())
 		}
-	}
+		return err
+	})
 }
 
 // firstSince bisects for the first entry that is not too old. It begins with

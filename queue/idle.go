@@ -13,18 +13,18 @@ import (
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
-// lookout is the post of the one idle consumer that watches the queue. The
+// idler is the place of the one idle consumer that watches the queue. The
 // others wait in line for it, so an item wakes no herd.
-type lookout struct {
+type idler struct {
 	line    waitline.Line
-	post    *waitline.Hold     // nil unless it is ours
+	hold    *waitline.Hold     // nil unless it is ours
 	watcher *zkrecipes.Watcher // nil unless its watch stands
 }
 
 // wait is for a scan that found nothing. It returns when the scan should look again.
-func (l *lookout) wait(ctx context.Context, s *scan) (err error) {
-	if l.post == nil {
-		if l.post, err = l.line.Acquire(ctx); err != nil {
+func (l *idler) wait(ctx context.Context, s *scan) (err error) {
+	if l.hold == nil {
+		if l.hold, err = l.line.Acquire(ctx); err != nil {
 			s.outdated.Store(true)
 			return err
 		}
@@ -34,7 +34,7 @@ func (l *lookout) wait(ctx context.Context, s *scan) (err error) {
 		s.outdated.Store(true)
 		l.watcher = zkrecipes.NewWatcher()
 		if _, err = s.log.Read(ctx, zkrecipes.TreeQuery(s.log.Dir, l.watcher)); err != nil {
-			l.resign()
+			l.leave()
 		}
 		return err
 	}
@@ -45,8 +45,8 @@ func (l *lookout) wait(ctx context.Context, s *scan) (err error) {
 		} else {
 			follow(s, events)
 		}
-	case <-l.post.Context().Done():
-		l.resign()
+	case <-l.hold.Context().Done():
+		l.leave()
 	case <-ctx.Done():
 		return zkconn.Ended(ctx)
 	}
@@ -74,17 +74,17 @@ func follow(s *scan, events []zkrecipes.Event) {
 	s.resume(slices.Sorted(maps.Keys(free)), surelyFree)
 }
 
-func (l *lookout) unwatch() {
+func (l *idler) unwatch() {
 	if l.watcher != nil {
 		l.watcher.Close()
 		l.watcher = nil
 	}
 }
 
-// resign does not block.
-func (l *lookout) resign() {
-	if l.unwatch(); l.post != nil {
-		_ = l.post.Release(ended())
-		l.post = nil
+// leave does not block.
+func (l *idler) leave() {
+	if l.unwatch(); l.hold != nil {
+		_ = l.hold.Release(ended())
+		l.hold = nil
 	}
 }
