@@ -4,7 +4,10 @@
 //
 // A member is listed from Join until it leaves or its session ends. In the next
 // session it comes back by itself, with its latest data; it also restores its
-// node if someone deletes or overwrites it. A member that has left never comes
+// node if someone deletes or overwrites it. If its old node has outlasted an
+// outage of the servers, it replaces that without a gap.
+//
+// A member that has left never comes
 // back. No member ever evicts another that has its id.
 //
 // # Nodes
@@ -17,18 +20,20 @@
 //
 // A crashed member stays listed until its session times out. Restarted under the
 // same id, it waits in Join for that. An Update or Leave that an outage
-// interrupts is finished in the background.
+// interrupts is finished in the background. A member that the client may not
+// read is left out, and reported with [ErrIncomplete].
 package group
 
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/member"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/pathcache"
@@ -37,11 +42,13 @@ import (
 
 var (
 	// ErrTaken says that another member has the id.
-	ErrTaken = zkconn.NewError("another member has this id", zkconn.State)
+	ErrTaken = member.ErrTaken
 	// ErrLeft says that a membership has ended by Leave.
-	ErrLeft = zkconn.NewError("the member has left", zkconn.State)
+	ErrLeft = member.ErrLeft
 	// ErrDeleted says that a membership has ended because its group was deleted.
-	ErrDeleted = zkconn.NewError("the group was deleted", zkconn.State)
+	ErrDeleted = member.ErrDeleted
+	// ErrIncomplete says that the members are right, but some are left out.
+	ErrIncomplete = pathcache.ErrIncomplete
 )
 
 // maxDeleteRounds stops a Delete that members keep overtaking.
@@ -58,21 +65,12 @@ type Member struct {
 	Since time.Time
 }
 
-// State is a group as [Group.Watch] saw it.
-type State struct {
-	Exists  bool
-	Members []Member // sorted by id
-	// Stale says that the members may have changed unseen.
-	Stale bool
-	// Err says why the group cannot be read, unless the cause is an outage.
-	Err error
-}
-
 // Group is safe for many goroutines.
 type Group struct {
 	conn      zkrecipes.Conn
 	path      string
 	permanent bool
+	invalid   error // what was wrong with the arguments of New
 }
 
 // Option changes a setting of [New].
@@ -82,10 +80,20 @@ type Option func(*Group)
 // default that ends their membership.
 func Permanent() Option { return func(g *Group) { g.permanent = true } }
 
-// New returns the group at path. It does no I/O.
+// New returns the group at path. It does no I/O: bad arguments fail the first call.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Group {
 	g := &Group{conn: conn, path: path}
+	if err := zpath.Validate(path, false); err != nil {
+		g.invalid = zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
+	}
+	if conn == nil {
+		g.invalid = zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
+	}
 	for _, apply := range options {
+		if apply == nil {
+			g.invalid = zkconn.Because(zkrecipes.ErrInvalidArgument, "an option is nil")
+			break
+		}
 		apply(g)
 	}
 	return g
@@ -93,6 +101,9 @@ func New(conn zkrecipes.Conn, path string, options ...Option) *Group {
 
 // Create makes the group and its parents, unless it exists. Join does so too.
 func (g *Group) Create(ctx context.Context) error {
+	if g.invalid != nil {
+		return zkconn.Named("create group", g.path, g.invalid)
+	}
 	create := zkrecipes.CreateOp(g.path, nil, zkrecipes.WithParents())
 	_, err := g.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{create}, AnySession: true, Repeatable: true})
 	if errors.Is(err, zkrecipes.ErrNodeExists) {
@@ -104,18 +115,15 @@ func (g *Group) Create(ctx context.Context) error {
 // Delete removes the group and its members in one transaction, which ends their
 // memberships with [ErrDeleted]. A member whose session ends before it hears of
 // that creates the group anew. A missing group is no error.
+//
+// Delete refuses what no member wrote, with zkrecipes.ErrNotEmpty: a persistent
+// child, or data in the group's own node. It also refuses a child that it may not read.
 func (g *Group) Delete(ctx context.Context) error {
 	var pacer retry.Pacer
 	for round := 1; ; round++ {
-		paths, err := g.memberPaths(ctx)
-		if errors.Is(err, zkrecipes.ErrNoNode) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		var deletes []zkrecipes.Op
-		for _, path := range append(paths, g.path) {
-			deletes = append(deletes, zkrecipes.DeleteOp(path, zkrecipes.AnyVersion))
+		deletes, err := g.planDelete(ctx)
+		if err != nil || len(deletes) == 0 {
+			return zkconn.Named("delete group", g.path, err)
 		}
 		_, err = g.conn.Write(ctx, zkrecipes.Txn{Ops: deletes, AnySession: true})
 		if !retry.Is(err, retry.Conflict) || round == maxDeleteRounds {
@@ -128,67 +136,82 @@ func (g *Group) Delete(ctx context.Context) error {
 	}
 }
 
-// List reads the members, sorted by id. A missing group has none. A member that
-// the client may not read is left out.
-func (g *Group) List(ctx context.Context) ([]Member, error) {
-	paths, err := g.memberPaths(ctx)
-	if err != nil && !errors.Is(err, zkrecipes.ErrNoNode) {
-		return nil, err
-	}
-	queries := make([]zkrecipes.Query, len(paths))
-	for i, path := range paths {
-		queries[i] = zkrecipes.DataQuery(path)
-	}
-	results, err := g.conn.Read(ctx, queries...)
+func (g *Group) planDelete(ctx context.Context) (deletes []zkrecipes.Op, err error) {
+	nodes, err := g.read(ctx, zkrecipes.DataQuery(g.path))
 	if err != nil {
 		return nil, err
 	}
+	for _, node := range nodes {
+		version := int32(zkrecipes.AnyVersion) // a member's update must not hold us up
+		switch {
+		case node.Err != nil:
+			return nil, node.Err
+		case node.Path == g.path && len(node.Data) > 0:
+			return nil, zkconn.Because(zkrecipes.ErrNotEmpty, "this is no group: the node holds %d bytes of data", len(node.Data))
+		case node.Path == g.path:
+			version = node.Stat.Version
+		case node.Stat.EphemeralOwner == 0:
+			return nil, zkconn.Because(zkrecipes.ErrNotEmpty, "%q is a persistent node, and no member", node.Path)
+		}
+		deletes = append(deletes, zkrecipes.DeleteOp(node.Path, version))
+	}
+	return deletes, nil
+}
+
+// List reads the members, sorted by id. A missing group has none. If the client
+// may not read some, List returns the others with [ErrIncomplete].
+func (g *Group) List(ctx context.Context) ([]Member, error) {
+	nodes, err := g.read(ctx)
+	if err != nil {
+		return nil, zkconn.Named("list members", g.path, err)
+	}
 	var members []Member
-	for _, result := range results {
-		if result.Err == nil {
-			members = append(members, memberOf(zpath.Base(result.Path), result.Data, result.Stat))
-		} else if !errors.Is(result.Err, zkrecipes.ErrNoNode) && !errors.Is(result.Err, zkrecipes.ErrNoAuth) {
-			return nil, result.Err
+	var unreadable []string
+	for _, node := range nodes {
+		if node.Err == nil {
+			members = append(members, memberOf(zpath.Base(node.Path), node.Data, node.Stat))
+		} else {
+			unreadable = append(unreadable, node.Path)
 		}
 	}
-	return sorted(members), nil
-}
-
-// Watch yields the present state and later ones until ctx ends. A slow loop
-// skips to the latest. If the group cannot be read at the start, or the client
-// is closed, the last state has the cause in Err.
-func (g *Group) Watch(ctx context.Context) iter.Seq[State] {
-	return func(yield func(State) bool) {
-		cache, err := retry.Value(ctx, retry.Unapplied, func() (*pathcache.Cache, error) { return pathcache.Open(ctx, g.conn, g.path) })
-		if err != nil {
-			if ctx.Err() == nil {
-				yield(State{Stale: true, Err: err})
-			}
-			return
-		}
-		defer cache.Close()
-		for snapshot := range cache.Watch(ctx) {
-			members := make([]Member, 0, snapshot.Len())
-			for name, node := range snapshot.All() {
-				members = append(members, memberOf(name, node.Data, node.Stat))
-			}
-			if !yield(State{Exists: snapshot.Exists, Members: sorted(members), Stale: snapshot.Stale, Err: snapshot.Err}) {
-				return
-			}
-		}
+	if len(unreadable) > 0 {
+		err = zkconn.Named("list members", g.path, mirror.LeftOut(ErrIncomplete, len(unreadable), slices.Min(unreadable), zkrecipes.ErrNoAuth))
 	}
+	return sorted(members), err
 }
 
-func (g *Group) memberPaths(ctx context.Context) (paths []string, err error) {
+// read returns the data of the children, and then the results of further
+// queries. It drops missing nodes, and the only error in a result is ErrNoAuth.
+func (g *Group) read(ctx context.Context, further ...zkrecipes.Query) ([]zkrecipes.Result, error) {
+	if g.invalid != nil {
+		return nil, g.invalid
+	}
 	results, err := g.conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.ChildrenQuery(g.path))
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range results[1].Children {
-		paths = append(paths, zpath.Join(g.path, name))
+	listing := results[1]
+	if listing.Err != nil && !isMissing(listing) {
+		return nil, listing.Err
 	}
-	return paths, results[1].Err
+	var queries []zkrecipes.Query
+	for _, name := range listing.Children {
+		queries = append(queries, zkrecipes.DataQuery(zpath.Join(g.path, name)))
+	}
+	results, err = g.conn.Read(ctx, append(queries, further...)...)
+	if err != nil {
+		return nil, err
+	}
+	results = slices.DeleteFunc(results, isMissing)
+	for _, result := range results {
+		if result.Err != nil && !errors.Is(result.Err, zkrecipes.ErrNoAuth) {
+			return nil, result.Err
+		}
+	}
+	return results, nil
 }
+
+func isMissing(result zkrecipes.Result) bool { return errors.Is(result.Err, zkrecipes.ErrNoNode) }
 
 func memberOf(name string, data []byte, stat zkrecipes.Stat) Member {
 	return Member{ID: zpath.Unescape(name), Data: data, Session: stat.EphemeralOwner, Since: time.UnixMilli(stat.Ctime)}

@@ -22,6 +22,7 @@ package nodecache
 import (
 	"bytes"
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -48,7 +49,7 @@ type Cache struct{ mirror *mirror.Mirror[Node] }
 
 // Open returns a loaded cache, which needs Close. The context bounds only the loading.
 func Open(ctx context.Context, conn zkrecipes.Conn, path string) (*Cache, error) {
-	m, err := mirror.Open(ctx, conn, path, source(path))
+	m, err := mirror.Open(ctx, mirror.Config[Node]{Conn: conn, Path: path, Source: source(path)})
 	if err != nil {
 		return nil, err
 	}
@@ -87,10 +88,22 @@ func (s source) Load(ctx context.Context, conn follow.Reader, watcher *zkrecipes
 	return Node{Exists: result.Err == nil, Data: result.Data, Stat: result.Stat}, err
 }
 
-func (s source) Refresh(ctx context.Context, conn follow.Reader, watcher *zkrecipes.Watcher, _ Node, _ []zkrecipes.Event) (Node, error) {
+func (s source) Refresh(ctx context.Context, conn follow.Reader, watcher *zkrecipes.Watcher, old Node, hints mirror.Hints) (Node, error) {
+	if len(hints.Events) == 0 && (hints.Stat == nil || confirms(hints.Stat, old)) {
+		return old, nil
+	}
 	return s.Load(ctx, conn, watcher)
 }
 
+func confirms(found *zkrecipes.Result, node Node) bool {
+	if !node.Exists {
+		return errors.Is(found.Err, zkrecipes.ErrNoNode)
+	}
+	return found.Err == nil && found.Stat.Mzxid == node.Stat.Mzxid && found.Stat.Aversion == node.Stat.Aversion
+}
+
+func (source) Whole([]zkrecipes.Event) bool { return true }
+
 func (source) Same(a, b Node) bool {
-	return a.Exists == b.Exists && a.Stat.Mzxid == b.Stat.Mzxid && bytes.Equal(a.Data, b.Data)
+	return a.Exists == b.Exists && a.Stat.Mzxid == b.Stat.Mzxid && a.Stat.Aversion == b.Stat.Aversion && bytes.Equal(a.Data, b.Data)
 }

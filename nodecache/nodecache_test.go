@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-zookeeper/zk"
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -194,4 +195,26 @@ func TestClosingEndsWatchWithTheReason(t *testing.T) {
 func TestOpenRefusesABadPath(t *testing.T) {
 	_, err := nodecache.Open(zktest.Context(t), zktest.New(t).DirectClient(), "key")
 	require.ErrorIs(t, err, zkrecipes.ErrInvalidPath)
+}
+
+func TestSyncIsTrueAfterTheServerHidAWrite(t *testing.T) {
+	env, ctx := zktest.New(t), zktest.Context(t)
+	writer := env.DirectClient()
+	create(t, writer, "/key", "0")
+	cache := open(t, env.DirectClient(), "/key")
+	allow := func(perms int32) {
+		_, err := env.Raw().SetACL(env.Path("/key"), zk.WorldACL(perms), zkrecipes.AnyVersion)
+		require.NoError(t, err)
+	}
+	allow(zk.PermAll &^ zk.PermRead)
+	set(t, writer, "/key", "hidden")
+	allow(zk.PermAll)
+	set(t, writer, "/key", "1")
+	require.NoError(t, cache.Sync(ctx))
+	require.Equal(t, "=1", describe(cache.Get()))
+	set(t, writer, "/key", "2")
+	await(t, cache, "=2")
+
+	allow(zk.PermAll &^ zk.PermRead)
+	require.ErrorIs(t, cache.Sync(ctx), zkrecipes.ErrNoAuth)
 }

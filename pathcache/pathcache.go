@@ -4,16 +4,16 @@
 // # Guarantees
 //
 // Reads never touch the network. The copy follows the server across reconnects
-// and sessions, and no node goes back to an older state. Nodes are read one by
-// one, so a snapshot may show part of a transaction. Quick changes to a node may
-// be merged, so this is no message stream. A slow subscriber holds up nobody
-// and builds up no backlog.
+// and sessions, and no node goes back to an older state. A snapshot shows whole
+// transactions, unless it is marked Partial. Quick changes to a node may be
+// merged, so this is no message stream. A slow subscriber holds up nobody and
+// builds up no backlog.
 //
 // # Nodes
 //
 // The cache writes nothing, and its path need not exist. It sets one persistent
 // recursive watch, whatever the number of nodes. A node that the client may not
-// read is logged and left out.
+// read is left out, and reported with [ErrIncomplete].
 //
 // # Failure
 //
@@ -23,9 +23,11 @@
 package pathcache
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"math"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
@@ -35,6 +37,13 @@ import (
 // Unlimited is the depth of a whole tree.
 const Unlimited = math.MaxInt
 
+// RestLimit is how long a cache withholds changes while it reads on to the end
+// of a transaction. Past that it shows them in a snapshot that is marked Partial.
+const RestLimit = 250 * time.Millisecond
+
+// ErrIncomplete says that some nodes are left out of a result that is good otherwise.
+var ErrIncomplete = zkconn.NewError("the result is incomplete", zkconn.State)
+
 // Option changes a setting of [Open].
 type Option func(*source)
 
@@ -42,18 +51,21 @@ type Option func(*source)
 func WithDepth(levels int) Option { return func(s *source) { s.depth = levels } }
 
 // Cache is safe for many goroutines.
-type Cache struct{ mirror *mirror.Mirror[tree] }
+type Cache struct{ mirror *mirror.Mirror[contents] }
 
 // Open returns a loaded cache, which needs Close. The context bounds only the loading.
 func Open(ctx context.Context, conn zkrecipes.Conn, path string, options ...Option) (*Cache, error) {
-	s := &source{path: path, prefix: prefixOf(path), depth: 1, log: conn.Logger()}
+	s := &source{path: path, prefix: prefixOf(path), depth: 1, conn: conn}
 	for _, apply := range options {
+		if apply == nil {
+			return nil, zkconn.Named("open cache", path, zkconn.Because(zkrecipes.ErrInvalidArgument, "an option is nil"))
+		}
 		apply(s)
 	}
 	if s.depth < 1 {
 		return nil, zkconn.Named("open cache", path, zkconn.Because(zkrecipes.ErrInvalidArgument, "the depth must be at least 1, not %d", s.depth))
 	}
-	m, err := mirror.Open(ctx, conn, path, s)
+	m, err := mirror.Open(ctx, mirror.Config[contents]{Conn: conn, Path: path, Source: s, Audited: true, RestLimit: RestLimit})
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +110,14 @@ func (c *Cache) Changes(ctx context.Context) iter.Seq[Change] {
 }
 
 // Sync waits until the cache shows every write that finished before the call.
+//
+// A server hides a write to a node that the client may not read at that moment.
+// To find those, Sync reads all nodes again if they are at most 256 and hold at
+// most 1 MiB. In a larger cache that takes [Cache.Reload].
 func (c *Cache) Sync(ctx context.Context) error { return c.mirror.Sync(ctx) }
+
+// Reload is [Cache.Sync] that reads every node again, as after a change of ACLs.
+func (c *Cache) Reload(ctx context.Context) error { return c.mirror.Reload(ctx) }
 
 // Close stops the cache and removes its watch. The error is always nil.
 func (c *Cache) Close() error {
@@ -106,6 +125,10 @@ func (c *Cache) Close() error {
 	return nil
 }
 
-func present(state mirror.State[tree]) Snapshot {
-	return Snapshot{Exists: state.Value.exists, Stale: state.Stale, Err: state.Err, tree: state.Value}
+func present(state mirror.State[contents]) Snapshot {
+	c := state.Value
+	return Snapshot{
+		Exists: c.exists, Stale: state.Stale, Partial: state.Partial, Err: cmp.Or(state.Err, c.incomplete),
+		tree: c.nodes, unreadable: c.unreadable,
+	}
 }

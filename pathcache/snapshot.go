@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Node is one cached node.
@@ -26,11 +27,15 @@ type Snapshot struct {
 	Exists bool
 	// Stale says that nodes may have changed unseen.
 	Stale bool
+	// Partial says that the snapshot may show part of a transaction, because the
+	// nodes never stopped changing for [RestLimit].
+	Partial bool
 	// Err says why a stale cache cannot be refreshed, unless the cause is an
 	// outage. It matches zkrecipes.ErrClosed once the cache or its client is closed.
+	// Otherwise it matches [ErrIncomplete] while there are unreadable nodes.
 	Err error
 
-	tree tree
+	tree, unreadable tree
 }
 
 // Len returns the number of nodes.
@@ -51,6 +56,14 @@ func (s Snapshot) All() iter.Seq2[string, Node] {
 	}
 }
 
+// Unreadable yields the sorted names of the nodes that exist but are left out,
+// because the client may not read them.
+func (s Snapshot) Unreadable() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		s.unreadable.root.each(func(node *Node) bool { return yield(node.Name) })
+	}
+}
+
 // Since yields the changes that turn an older snapshot into this one: first the
 // removals, children before their parents, then the rest by name. Between two
 // snapshots that no reload separates, it skips what they share.
@@ -62,7 +75,14 @@ func (s Snapshot) Since(older Snapshot) iter.Seq[Change] {
 			differences = append(differences, difference{old, now})
 		})
 		for _, d := range slices.Backward(differences) {
-			if d.now == nil && !yield(Change{Kind: Removed, Node: *d.old}) {
+			if d.now != nil {
+				continue
+			}
+			change := Change{Kind: Removed, Node: *d.old}
+			if s.unreadable.root.find(d.old.Name) != nil {
+				change.Err = zkconn.Named("get", d.old.Path, zkrecipes.ErrNoAuth)
+			}
+			if !yield(change) {
 				return
 			}
 		}
@@ -88,7 +108,8 @@ type Change struct {
 	Node Node
 	// Old is the node before an update.
 	Old Node
-	// Err is that of the [Snapshot], for Stale.
+	// Err is that of the [Snapshot], for Stale and Synced. For Removed it is set
+	// if the node still exists, but may no longer be read.
 	Err error
 }
 
@@ -100,9 +121,10 @@ const (
 	Added Kind = iota + 1
 	// Updated is a node that was written, or deleted and created again.
 	Updated
-	// Removed is a node that is gone.
+	// Removed is a node that is gone, or has become unreadable.
 	Removed
-	// Synced has no node. It follows the first state, and the catching up after each Stale.
+	// Synced has no node. It follows the first state, the catching up after each
+	// Stale, and each change to which nodes are unreadable.
 	Synced
 	// Stale has no node. It says that changes may go unseen until the next Synced.
 	Stale

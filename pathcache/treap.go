@@ -3,6 +3,7 @@ package pathcache
 import (
 	"bytes"
 	"hash/maphash"
+	"strings"
 	"sync/atomic"
 )
 
@@ -43,11 +44,11 @@ func (b *branch) each(yield func(*Node) bool) bool {
 	return b == nil || b.left.each(yield) && yield(b.node) && b.right.each(yield)
 }
 
-// tree is one immutable version of the cache's contents.
+// tree is an immutable set of nodes.
 type tree struct {
-	root   *branch
-	size   int
-	exists bool
+	root     *branch
+	size     int
+	children int // how many of them are on the first level
 }
 
 // draft is the next version of a tree. It copies a shared branch once, and from
@@ -62,7 +63,7 @@ func (t tree) edit() *draft { return &draft{tree: t, id: lastDraft.Add(1)} }
 func (d *draft) put(node *Node) {
 	old := d.root.find(node.Name)
 	if old == nil {
-		d.size++
+		d.count(node.Name, 1)
 	} else if same(old, node) {
 		return
 	}
@@ -72,9 +73,18 @@ func (d *draft) put(node *Node) {
 func (d *draft) remove(name string) {
 	if d.root.find(name) != nil {
 		d.root = d.join(d.split(d.root, name))
-		d.size--
+		d.count(name, -1)
 	}
 }
+
+func (d *draft) count(name string, change int) {
+	d.size += change
+	if levelOf(name) == 1 {
+		d.children += change
+	}
+}
+
+func levelOf(name string) int { return strings.Count(name, "/") + 1 }
 
 func (d *draft) own(b *branch) *branch {
 	if b.draft != d.id {
