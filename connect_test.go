@@ -121,6 +121,7 @@ func TestConnectSkipsWhatIsNotZooKeeperAndSaysWhy(t *testing.T) {
 func TestBadOptionsAreRefused(t *testing.T) {
 	for _, option := range []zkrecipes.Option{
 		zkrecipes.WithSessionTimeout(30), zkrecipes.WithDigest("a:b", ""), zkrecipes.WithACL(), zkrecipes.WithDialer(nil),
+		zkrecipes.WithResolver(nil), zkrecipes.WithSASLMechanism(nil),
 		zkrecipes.WithMaxReplySize(1), zkrecipes.WithRetryPolicy(zkrecipes.RetryPolicy{MinDelay: time.Second, MaxDelay: 1}),
 	} {
 		_, err := zkrecipes.Connect(t.Context(), "127.0.0.1:1", option)

@@ -3,12 +3,14 @@ package zkrecipes_test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -183,4 +185,44 @@ func TestRealZooKeeperThatRequiresSASLButNoClientCertificate(t *testing.T) {
 	assert.NoError(t, err)
 	assertTurnedDown(t, "sessionRequireClientSASLAuth", secure, trusting(ca))
 	assertTurnedDown(t, "password is wrong", secure, trusting(ca), zkrecipes.WithSASL("ann", "hunter2"))
+}
+
+type mechanismFunc func(host string) error
+
+func (f mechanismFunc) LogIn(_ context.Context, host string, _ func([]byte) ([]byte, error)) error {
+	return f(host)
+}
+
+func TestAMechanismsErrorDecidesWhetherToTryAgain(t *testing.T) {
+	errNoTicket := errors.New("no ticket")
+	for _, c := range []struct {
+		failure, connect error
+		later            zkrecipes.State
+	}{
+		{zkrecipes.ErrAuthFailed, zkrecipes.ErrAuthFailed, zkrecipes.Closed},
+		{errNoTicket, zkrecipes.ErrAuthFailed, zkrecipes.Connected},
+		{zkrecipes.ErrConnectionLost, nil, zkrecipes.Connected},
+	} {
+		simulate(t, func(t *testing.T, n *network) {
+			n.resolveTo("127.0.0.1")
+			var failures atomic.Int32
+			login := zkrecipes.WithSASLMechanism(mechanismFunc(func(host string) error {
+				assert.Equal(t, "zk.test", host)
+				if failures.Add(-1) >= 0 {
+					return c.failure
+				}
+				return nil
+			}))
+			failures.Store(8)
+			_, err := n.tryConnect(time.Minute, "zk.test", login)
+			require.ErrorIs(t, err, c.connect)
+
+			failures.Store(0)
+			client := n.connect("zk.test", login)
+			failures.Store(8)
+			n.server.Restart()
+			time.Sleep(time.Minute)
+			assert.Equal(t, c.later, client.State())
+		})
+	}
 }

@@ -1,6 +1,7 @@
 package zkrecipes_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -293,4 +294,33 @@ func TestConnectOverSocketsPassesAFrozenServer(t *testing.T) {
 		})
 	}
 	connects.Wait()
+}
+
+func TestATrackingClientFollowsAReconfiguration(t *testing.T) {
+	simulate(t, func(t *testing.T, n *network) {
+		// Nobody may write the real list, so the relay reads this one in its place.
+		const list = "/stand-ins/config"
+		operator := n.connect("127.0.0.3")
+		_, err := operator.Create(t.Context(), list, []byte("server.1=127.0.0.1:2888:3888:participant;0.0.0.0:2181\nversion=1"))
+		require.NoError(t, err)
+		n.mock(firstOne, func(conn net.Conn) {
+			n.relay(conn, func(request []byte) bool {
+				copy(request, bytes.ReplaceAll(request, []byte("/zookeeper/config"), []byte(list)))
+				return true
+			})
+		})
+		tracking, plain := n.connect(firstOne, zkrecipes.WithServerTracking()), n.connect(firstOne)
+		session, err := tracking.Session(t.Context())
+		require.NoError(t, err)
+
+		_, err = operator.Set(t.Context(), list, []byte("server.2=127.0.0.2:2888:3888:participant;0.0.0.0:2181\nversion=2"), zkrecipes.AnyVersion)
+		require.NoError(t, err)
+		time.Sleep(6 * time.Second)
+		n.mock(firstOne, func(net.Conn) {})
+		n.server.Restart()
+		time.Sleep(time.Minute)
+		assert.Equal(t, zkrecipes.Connected, tracking.State())
+		assert.NoError(t, session.Context().Err())
+		assert.NotEqual(t, zkrecipes.Connected, plain.State())
+	})
 }

@@ -33,7 +33,7 @@ func (l *Link) learnMembers(reply []byte) {
 
 // memberLine matches server.1=host:2888:3888:participant;0.0.0.0:2181, and takes
 // the first host, the client host and the client port.
-var memberLine = regexp.MustCompile(`(?m)^server\.\d+=(\[[^\]\s]+\]|[^:;\[\]\s]+):[^;\n]*;(?:(\[[^\]\s]+\]|[^:;\[\]\s]+):)?(\d{1,5})\s*(?:;|$)`)
+var memberLine = regexp.MustCompile(`(?m)^server\.\d+=(\[[^\[\]\s]+\]|[^:;\[\]\s]+):[^;\n]*;(?:(\[[^\[\]\s]+\]|[^:;\[\]\s]+):)?(\d{1,5})\s*(?:;|$)`)
 
 // parseMembers returns where clients reach the servers of a configuration that was read from source.
 func parseMembers(config string, source server, secure bool) (names []string) {
