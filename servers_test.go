@@ -299,7 +299,7 @@ func TestConnectOverSocketsPassesAFrozenServer(t *testing.T) {
 func TestATrackingClientFollowsAReconfiguration(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
 		// Nobody may write the real list, so the relay reads this one in its place.
-		const list = "/stand-ins/config"
+		const list = "/stand-in-members"
 		operator := n.connect("127.0.0.3")
 		_, err := operator.Create(t.Context(), list, []byte("server.1=127.0.0.1:2888:3888:participant;0.0.0.0:2181\nversion=1"))
 		require.NoError(t, err)

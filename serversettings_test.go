@@ -14,6 +14,7 @@ import (
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/lock"
 )
 
 func TestEnforcedDigestIsNamedAndOptimizedWatchesAreAccepted(t *testing.T) {
@@ -32,9 +33,13 @@ func TestConnectingToARealEnsemble(t *testing.T) {
 		leader, err := ensemble.Leader(t.Context())
 		require.NoError(t, err)
 		for _, addr := range []string{addrs[leader], addrs[(leader+1)%len(addrs)]} {
-			_, err := connectSecurely(t, addr).Create(zktest.Context(t), "/e", nil, zkrecipes.WithMode(zkrecipes.Ephemeral))
-			assert.ErrorIs(t, err, zkrecipes.ErrUnsupported)
-			assert.ErrorContains(t, err, "localSessionsUpgradingEnabled")
+			client := connectSecurely(t, addr)
+			_, created := client.Create(zktest.Context(t), "/e", nil, zkrecipes.WithMode(zkrecipes.Ephemeral))
+			_, acquired := lock.New(client, "/lock").Acquire(zktest.Context(t))
+			for _, err := range []error{created, acquired} {
+				assert.ErrorIs(t, err, zkrecipes.ErrUnsupported)
+				assert.ErrorContains(t, err, "localSessionsUpgradingEnabled")
+			}
 		}
 	})
 

@@ -1,6 +1,7 @@
 package zkrecipes_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/lock"
 )
 
@@ -23,15 +25,15 @@ func TestASlowUploadKeepsItsConnection(t *testing.T) {
 		for start := time.Duration(0); start < 4*time.Second; start += time.Second {
 			simulate(t, func(t *testing.T, n *network) {
 				client := n.connect(firstOne, zkrecipes.WithSessionTimeout(10*time.Second))
-				_, err := client.Create(t.Context(), "/big", nil)
+				_, err := client.Create(zktest.Context(t), "/big", nil)
 				require.NoError(t, err)
 				if holding {
-					_, err := lock.New(client, "/lock").Acquire(t.Context())
+					_, err := lock.New(client, "/lock").Acquire(zktest.Context(t))
 					require.NoError(t, err)
 				}
 				n.links[firstOne].SetBandwidth(megabit)
 				time.Sleep(start)
-				_, err = client.Set(t.Context(), "/big", make([]byte, megabyte), zkrecipes.AnyVersion)
+				_, err = client.Set(zktest.Context(t), "/big", make([]byte, megabyte), zkrecipes.AnyVersion)
 				require.NoError(t, err, "holding %v, from %v", holding, start)
 				assert.Len(t, n.takeDialed(), 1)
 			})
@@ -42,12 +44,14 @@ func TestASlowUploadKeepsItsConnection(t *testing.T) {
 func TestASlowDownloadKeepsItsConnection(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
 		client := n.connect(firstOne)
-		_, err := client.Create(t.Context(), "/big", make([]byte, megabyte))
+		_, err := client.Create(zktest.Context(t), "/big", make([]byte, megabyte))
 		require.NoError(t, err)
-		_, err = lock.New(client, "/lock").Acquire(t.Context())
+		_, err = lock.New(client, "/lock").Acquire(zktest.Context(t))
 		require.NoError(t, err)
 		n.links[firstOne].SetBandwidth(megabit / 4)
-		data, _, err := client.Get(t.Context(), "/big")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		data, _, err := client.Get(ctx, "/big")
 		require.NoError(t, err)
 		assert.Len(t, data, megabyte)
 		assert.Len(t, n.takeDialed(), 1)
@@ -57,11 +61,11 @@ func TestASlowDownloadKeepsItsConnection(t *testing.T) {
 func TestAnUploadDoesNotExcuseAFrozenServer(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
 		client := n.connect(threeServers)
-		hold, err := lock.New(client, "/lock").Acquire(t.Context())
+		hold, err := lock.New(client, "/lock").Acquire(zktest.Context(t))
 		require.NoError(t, err)
 		n.links[n.takeDialed()[0]].Blackhole()
 		time.Sleep(time.Millisecond)
-		_, err = client.Create(t.Context(), "/big", make([]byte, megabyte))
+		_, err = client.Create(zktest.Context(t), "/big", make([]byte, megabyte))
 		require.NoError(t, err)
 		assert.NoError(t, hold.Context().Err())
 	})
@@ -73,7 +77,7 @@ func TestAnUploadIntoSilenceEndsSoonAfterTheSessionTimeout(t *testing.T) {
 		n.links[firstOne].SetBandwidth(megabit)
 		time.AfterFunc(time.Second, n.links[firstOne].Blackhole)
 		start := time.Now()
-		_, err := client.Create(t.Context(), "/big", make([]byte, megabyte))
+		_, err := client.Create(zktest.Context(t), "/big", make([]byte, megabyte))
 		require.Error(t, err)
 		assert.Less(t, time.Since(start), 10*time.Second)
 	})

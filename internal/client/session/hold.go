@@ -154,7 +154,7 @@ func (s *Session) tendLease() {
 	}
 	if !h.probeSent.IsZero() {
 		// A follower without a leader stays silent; another server may still have one.
-		if limit := later(h.probeSent, s.lastHeard).Add(h.lease.sixteenths(2)); now.Before(limit) {
+		if limit := later(h.probeSent, s.pipe.link.QuietSince()).Add(h.lease.sixteenths(2)); now.Before(limit) {
 			next = earlier(next, limit)
 		} else {
 			s.disconnect(errProbeUnanswered)
