@@ -34,6 +34,8 @@ func TestConnectingToARealEnsemble(t *testing.T) {
 		require.NoError(t, err)
 		for _, addr := range []string{addrs[leader], addrs[(leader+1)%len(addrs)]} {
 			client := connectSecurely(t, addr)
+			_, err := client.Create(zktest.Context(t), "/p", nil, zkrecipes.WithMode(zkrecipes.PersistentSequential))
+			assert.NoError(t, err, "other writes work")
 			_, created := client.Create(zktest.Context(t), "/e", nil, zkrecipes.WithMode(zkrecipes.Ephemeral))
 			_, acquired := lock.New(client, "/lock").Acquire(zktest.Context(t))
 			for _, err := range []error{created, acquired} {

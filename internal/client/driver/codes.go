@@ -9,8 +9,8 @@ import (
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
-// ephemeralOnLocalSession is the code for an ephemeral create that the server cannot upgrade a session for.
-const ephemeralOnLocalSession wire.ErrCode = -120
+// EphemeralOnLocalSession is the code for an ephemeral create that the server cannot upgrade a session for.
+const EphemeralOnLocalSession wire.ErrCode = -120
 
 var serverErrors = map[wire.ErrCode]error{
 	wire.OK:                         nil,
@@ -24,7 +24,7 @@ var serverErrors = map[wire.ErrCode]error{
 	wire.ErrSessionExpired:          zkconn.ErrSessionExpired,
 	wire.ErrAuthFailed:              zkconn.ErrAuthFailed,
 	wire.ErrAuthRequired:            zkconn.Because(zkconn.ErrAuthFailed, "the server requires a login (sessionRequireClientSASLAuth, or enforce.auth.enabled with enforce.auth.schemes) and accepted none of ours"),
-	ephemeralOnLocalSession:         zkconn.Because(zkconn.ErrUnsupported, "ephemeral nodes need localSessionsUpgradingEnabled=true on a server with localSessionsEnabled=true"),
+	EphemeralOnLocalSession:         zkconn.Because(zkconn.ErrUnsupported, "ephemeral nodes need localSessionsUpgradingEnabled=true on a server with localSessionsEnabled=true"),
 	wire.ErrNoAuth:                  zkconn.ErrNoAuth,
 	wire.ErrInvalidACL:              zkconn.ErrInvalidACL,
 	wire.ErrBadArguments:            zkconn.ErrInvalidArgument,

@@ -131,6 +131,7 @@ func (s *Session) receive(header wire.ReplyHeader, body []byte, tooLarge error) 
 	} else if isWrite(asked.code) {
 		err = tooLarge
 	}
+	s.recognizeLocalSession(&answer)
 	_, code := answer.failure()
 	switch {
 	case err != nil:
