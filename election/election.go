@@ -59,9 +59,7 @@ func LatchInterop() Option { return func(e *Election) { e.line.Marker = waitline
 // New returns the election at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Election {
 	e := &Election{line: waitline.Line{Conn: conn, Dir: path}}
-	for _, apply := range options {
-		apply(e)
-	}
+	waitline.Configure(&e.line, e, options)
 	return e
 }
 

@@ -64,9 +64,7 @@ func Interop() Option { return func(l *Lock) { l.line.Marker = waitline.Mutex } 
 // New returns the lock at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Lock {
 	l := &Lock{line: waitline.Line{Conn: conn, Dir: path, Rule: rule}}
-	for _, apply := range options {
-		apply(l)
-	}
+	waitline.Configure(&l.line, l, options)
 	return l
 }
 
@@ -83,7 +81,7 @@ func (l *Lock) TryAcquire(ctx context.Context) (*Hold, error) {
 // releases when work returns. It returns work's error, joined with
 // zkrecipes.ErrLost if the hold did not last.
 func (l *Lock) Do(ctx context.Context, work func(ctx context.Context, hold *Hold) error) error {
-	return waitline.Do(ctx, &l.line, holdOf, work)
+	return waitline.Do(ctx, l.line.Dir, l.line.Take, holdOf, work)
 }
 
 // Holder returns who holds the lock, and false if nobody does.

@@ -64,9 +64,7 @@ func WithData(data []byte) Option { return func(s *Side) { s.line.Data = slices.
 // New returns the lock at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *RWLock {
 	side := Side{line: waitline.Line{Conn: conn, Dir: path}}
-	for _, apply := range options {
-		apply(&side)
-	}
+	waitline.Configure(&side.line, &side, options)
 	rw := &RWLock{reader: side, writer: side}
 	rw.reader.line.Marker, rw.reader.line.Rule = waitline.Reader, readerRule
 	rw.writer.line.Marker, rw.writer.line.Rule = waitline.Writer, writerRule
@@ -102,5 +100,5 @@ func (s *Side) TryAcquire(ctx context.Context) (*Hold, error) {
 
 // Do is like [lock.Lock.Do].
 func (s *Side) Do(ctx context.Context, work func(ctx context.Context, hold *Hold) error) error {
-	return waitline.Do(ctx, &s.line, holdOf, work)
+	return waitline.Do(ctx, s.line.Dir, s.line.Take, holdOf, work)
 }

@@ -30,7 +30,6 @@ import (
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/lock"
-	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var (
@@ -78,11 +77,9 @@ func WithData(data []byte) Option { return func(s *Semaphore) { s.line.Data = sl
 func New(conn zkrecipes.Conn, path string, permits int, options ...Option) *Semaphore {
 	s := &Semaphore{line: waitline.Line{Conn: conn, Dir: path, Marker: waitline.PermitMarker(permits), Rule: rule(permits)}}
 	if permits < 1 {
-		s.line.Invalid = zkconn.Because(zkrecipes.ErrInvalidArgument, "a semaphore needs at least 1 permit, not %d", permits)
+		s.line.Refuse("a semaphore needs at least 1 permit, not %d", permits)
 	}
-	for _, apply := range options {
-		apply(s)
-	}
+	waitline.Configure(&s.line, s, options)
 	return s
 }
 
@@ -98,7 +95,7 @@ func (s *Semaphore) TryAcquire(ctx context.Context) (*Hold, error) {
 
 // Do runs work with a permit, like [lock.Lock.Do].
 func (s *Semaphore) Do(ctx context.Context, work func(ctx context.Context, hold *Hold) error) error {
-	return waitline.Do(ctx, &s.line, holdOf, work)
+	return waitline.Do(ctx, s.line.Dir, s.line.Take, holdOf, work)
 }
 
 // Contenders returns holders and waiters in order.

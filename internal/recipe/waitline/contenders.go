@@ -1,14 +1,16 @@
 package waitline
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // Contender converts to lock.Contender, which documents it.
@@ -22,11 +24,48 @@ type Contender struct {
 	Permits int
 }
 
-func describe(e Entry, found zkrecipes.Result) Contender {
-	return Contender{
-		Node: strings.Clone(e.name), Data: found.Data, Session: found.Stat.EphemeralOwner,
-		Since: time.UnixMilli(found.Stat.Ctime), Shared: e.Marker.Shared(), Permits: e.Marker.Permits(),
+// RefusePersistent returns an error for a node with a contender's name that no
+// session owns. It will never leave, and nobody acts in its name.
+func RefusePersistent(found zkrecipes.Result) error {
+	if found.Err != nil || found.Stat.EphemeralOwner != 0 {
+		return nil
 	}
+	return zkconn.Because(ErrMismatch, "%q is named like a contender but is persistent, as after a restore; delete it", found.Path)
+}
+
+func describe(found zkrecipes.Result) (Contender, error) {
+	if err := cmp.Or(found.Err, RefusePersistent(found)); err != nil {
+		return Contender{}, err
+	}
+	name := zpath.Base(found.Path)
+	marker, _, _ := parseName(name)
+	return Contender{
+		Node: name, Data: found.Data, Session: found.Stat.EphemeralOwner,
+		Since: time.UnixMilli(found.Stat.Ctime), Shared: marker.Shared(), Permits: marker.Permits(),
+	}, nil
+}
+
+// Describe reads the named children, and leaves out those that are gone.
+func (l *Line) Describe(ctx context.Context, names []string) ([]Contender, error) {
+	queries := make([]zkrecipes.Query, len(names))
+	for i, name := range names {
+		queries[i] = zkrecipes.DataQuery(l.pathOf(name))
+	}
+	results, err := l.Conn.Read(ctx, queries...)
+	if err != nil {
+		return nil, err
+	}
+	var contenders []Contender
+	for _, found := range results {
+		c, err := describe(found)
+		if errors.Is(err, zkrecipes.ErrNoNode) {
+			continue
+		} else if err != nil {
+			return nil, zkconn.Named("list contenders", l.Dir, err)
+		}
+		contenders = append(contenders, c)
+	}
+	return contenders, nil
 }
 
 // Contenders returns everyone in the directory in order, whatever their recipe.
@@ -35,31 +74,24 @@ func (l *Line) Contenders(ctx context.Context) ([]Contender, error) {
 	if err != nil {
 		return nil, err
 	}
-	queries := make([]zkrecipes.Query, len(entries))
+	names := make([]string, len(entries))
 	for i, e := range entries {
-		queries[i] = zkrecipes.DataQuery(l.pathOf(e.name))
+		names[i] = e.name
 	}
-	results, err := l.Conn.Read(ctx, queries...)
-	if err != nil {
-		return nil, err
-	}
-	var contenders []Contender
+	contenders, err := l.Describe(ctx, names)
 	onlyReaders := true
-	for i, found := range results {
-		if errors.Is(found.Err, zkrecipes.ErrNoNode) {
-			continue
-		} else if found.Err != nil {
-			return nil, found.Err
-		}
-		c := describe(entries[i], found)
+	for place := range contenders {
+		c := &contenders[place]
 		onlyReaders = onlyReaders && c.Shared
-		c.Holds = onlyReaders || len(contenders) < max(c.Permits, 1)
-		contenders = append(contenders, c)
+		c.Holds = onlyReaders || place < max(c.Permits, 1)
 	}
-	return contenders, nil
+	return contenders, err
 }
 
 func (l *Line) entries(ctx context.Context) ([]Entry, error) {
+	if err := l.Check(); err != nil {
+		return nil, zkconn.Named("list contenders", l.Dir, err)
+	}
 	results, err := l.Conn.Read(ctx, zkrecipes.ChildrenQuery(l.Dir))
 	if err != nil {
 		return nil, err
@@ -91,9 +123,9 @@ func (l *Line) first(ctx context.Context, watcher *zkrecipes.Watcher) (Contender
 	if err != nil {
 		return Contender{}, err
 	}
-	first := describe(entries[0], found)
-	first.Holds = true
-	return first, nil
+	first, err := describe(found)
+	first.Holds = err == nil
+	return first, zkconn.Named("find holder", l.Dir, err)
 }
 
 // Read runs one query, and returns its error too.

@@ -19,9 +19,18 @@ func Wrap[G, H any](public func(G) *H) func(*Hold, error) (*H, error) {
 	}
 }
 
+// ErrNilFunction refuses a call before it takes anything.
+var ErrNilFunction = zkconn.Because(zkrecipes.ErrInvalidArgument, "the function is nil")
+
+// Taker is [Line.Take], or a recipe's own way to a hold.
+type Taker func(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*Hold, error)
+
 // Do runs work under a hold. The node stays until work returns, even after a loss.
-func Do[H any](ctx context.Context, l *Line, public func(*Hold, error) (H, error), work func(context.Context, H) error) error {
-	hold, err := l.Take(ctx, true, zkrecipes.KeepOnLoss)
+func Do[H any](ctx context.Context, dir string, take Taker, public func(*Hold, error) (H, error), work func(context.Context, H) error) error {
+	if work == nil {
+		return zkconn.Named("acquire", dir, ErrNilFunction)
+	}
+	hold, err := take(ctx, true, zkrecipes.KeepOnLoss)
 	wrapped, err := public(hold, err)
 	if err != nil {
 		return err

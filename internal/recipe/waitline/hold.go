@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -35,6 +36,9 @@ func (h *Hold) Guard() zkrecipes.Op {
 // Release ends the hold and waits until its node is gone. If ctx ends first,
 // the delete goes on in the background. Releasing again, or after a loss, is harmless.
 func (h *Hold) Release(ctx context.Context) error { return h.line.Conn.Release(ctx, h.node) }
+
+// Name returns the name of the hold's node.
+func (h *Hold) Name() string { return zpath.Base(h.path) }
 
 // Lost reports whether the hold ended by loss.
 func (h *Hold) Lost() bool { return errors.Is(context.Cause(h.held), zkrecipes.ErrLost) }

@@ -32,8 +32,24 @@ type Line struct {
 	// Rule is nil for a contender that waits for everyone ahead.
 	Rule Rule
 	Data []byte
-	// Invalid is why the recipe's arguments were refused. Every call returns it.
-	Invalid error
+
+	invalid error
+}
+
+// Refuse makes every call fail, for a bad argument to a constructor.
+func (l *Line) Refuse(format string, args ...any) {
+	l.invalid = zkconn.Because(zkrecipes.ErrInvalidArgument, format, args...)
+}
+
+// Configure applies a recipe's options to the target that owns the line.
+func Configure[T any, Option ~func(T)](l *Line, target T, options []Option) {
+	for i, apply := range options {
+		if apply == nil {
+			l.Refuse("option %d is nil", i+1)
+			continue
+		}
+		apply(target)
+	}
 }
 
 // Acquire waits for its turn, across sessions, until ctx ends.
@@ -48,13 +64,18 @@ func (l *Line) TryAcquire(ctx context.Context) (*Hold, error) {
 
 // Take joins the line and returns once granted. After an error no node stays.
 func (l *Line) Take(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*Hold, error) {
-	if err := l.Check(); err != nil {
-		return nil, zkconn.Named("acquire", l.Dir, err)
-	}
-	hold, err := Contend(ctx, l.Conn, func(session *zkrecipes.Session) (*Hold, error) {
+	return l.Seek(ctx, func(ctx context.Context, session *zkrecipes.Session) (*Hold, error) {
 		w := waiter{line: l, session: session, mayWait: wait, onLoss: onLoss}
 		return w.take(ctx)
 	})
+}
+
+// Seek is [Contend] for a hold, whichever way an attempt comes by it.
+func (l *Line) Seek(ctx context.Context, attempt func(context.Context, *zkrecipes.Session) (*Hold, error)) (*Hold, error) {
+	if err := l.Check(); err != nil {
+		return nil, zkconn.Named("acquire", l.Dir, err)
+	}
+	hold, err := Contend(ctx, l.Conn, func(session *zkrecipes.Session) (*Hold, error) { return attempt(ctx, session) })
 	return hold, zkconn.Named("acquire", l.Dir, err)
 }
 
@@ -63,7 +84,10 @@ func (l *Line) Check() error {
 	if err := zpath.Validate(l.Dir, false); err != nil {
 		return zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
 	}
-	return l.Invalid
+	if l.Conn == nil {
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
+	}
+	return l.invalid
 }
 
 // Contend repeats an attempt that lost its node or its session. An attempt that
