@@ -24,6 +24,7 @@ type connection struct {
 	flags                              *pflag.FlagSet
 	servers, acl                       string
 	digestUser, saslUser, passwordFile string
+	kerberos                           kerberosFlags
 	tls                                bool
 	ca, cert, key, serverName          string
 	sessionTimeout, connectTimeout     time.Duration
@@ -40,6 +41,7 @@ func (c *connection) addFlags(to *pflag.FlagSet) {
 	f.StringVar(&c.digestUser, "digest", "", "log in as this digest `user`")
 	f.StringVar(&c.saslUser, "sasl", "", "log in as this SASL DIGEST-MD5 `user`")
 	f.StringVar(&c.passwordFile, "password-file", "", "`file` with the password, in place of $ZK_PASSWORD or a prompt")
+	c.kerberos.addFlags(f)
 	f.BoolVar(&c.tls, "tls", false, "use TLS; the other --tls flags imply it")
 	f.StringVar(&c.ca, "tls-ca", "", "PEM `file` of authorities to trust in place of the system's")
 	f.StringVar(&c.cert, "tls-cert", "", "PEM `file` with a client certificate")
@@ -182,7 +184,11 @@ func (c *connection) open(patient bool) (*zkrecipes.Client, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), c.connectTimeout)
 	defer cancel()
-	client, err := zkrecipes.Connect(ctx, c.servers, options...)
+	login, err := c.kerberosOptions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	client, err := zkrecipes.Connect(ctx, c.servers, append(options, login...)...)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = codedError{fmt.Errorf("%w\nName your servers with --servers or $ZK_SERVERS, or start one with \"zkr serve\"", err), exitNoServer}
 	}

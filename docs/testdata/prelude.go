@@ -31,6 +31,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/embedded"
 	"github.com/zkrecipes/zkrecipes/group"
 	"github.com/zkrecipes/zkrecipes/idgen"
+	"github.com/zkrecipes/zkrecipes/kerberos"
 	"github.com/zkrecipes/zkrecipes/lock"
 	"github.com/zkrecipes/zkrecipes/nodecache"
 	"github.com/zkrecipes/zkrecipes/pathcache"
