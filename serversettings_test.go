@@ -3,6 +3,9 @@ package zkrecipes_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/lock"
@@ -28,10 +32,10 @@ func TestEnforcedDigestIsNamedAndOptimizedWatchesAreAccepted(t *testing.T) {
 func TestConnectingToARealEnsemble(t *testing.T) {
 	ensemble := realzk.NewEnsemble(t, realzk.LocalSessions, realzk.Reconfig)
 	addrs := ensemble.Addrs()
+	leader, err := ensemble.Leader(t.Context())
+	require.NoError(t, err)
 
 	t.Run("local sessions without upgrading are named", func(t *testing.T) {
-		leader, err := ensemble.Leader(t.Context())
-		require.NoError(t, err)
 		for _, addr := range []string{addrs[leader], addrs[(leader+1)%len(addrs)]} {
 			client := connectSecurely(t, addr)
 			_, err := client.Create(zktest.Context(t), "/p", nil, zkrecipes.WithMode(zkrecipes.PersistentSequential))
@@ -45,14 +49,41 @@ func TestConnectingToARealEnsemble(t *testing.T) {
 		}
 	})
 
-	t.Run("a tracking client outlives the only server that it was given", func(t *testing.T) {
-		client := connectSecurely(t, addrs[0], zkrecipes.WithServerTracking())
+	t.Run("a tracking client moves to a server that joined later", func(t *testing.T) {
+		admin, err := realzk.DialStock(zktest.Context(t), addrs[leader])
+		require.NoError(t, err)
+		defer admin.Close()
+		require.NoError(t, admin.AddAuth("digest", []byte(realzk.SuperUser+":"+realzk.SuperPassword)))
+		config, _, err := admin.Get("/zookeeper/config")
+		require.NoError(t, err)
+		first, joiner := (leader+1)%len(addrs), (leader+2)%len(addrs)
+		line := regexp.MustCompile(fmt.Sprintf(`server\.%d=.*`, joiner+1)).Find(config)
+		_, err = admin.IncrementalReconfig(nil, []string{fmt.Sprint(joiner + 1)}, -1)
+		require.NoError(t, err)
+
+		link, err := faults.NewProxy(addrs[first])
+		require.NoError(t, err)
+		defer link.Close()
+		client := connectSecurely(t, link.Addr(), zkrecipes.WithServerTracking(), zkrecipes.WithSessionTimeout(3*time.Second),
+			zkrecipes.WithDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+				if address != link.Addr() && address != addrs[joiner] {
+					return nil, net.ErrClosed
+				}
+				return new(net.Dialer).DialContext(ctx, network, address)
+			}))
 		require.NoError(t, client.Sync(zktest.Context(t)))
-		ensemble.Servers[0].Kill()
+		zktest.Eventually(t, func() bool {
+			_, err := admin.IncrementalReconfig([]string{string(line)}, nil, -1)
+			return err == nil
+		})
+		before := link.Requests()
+		zktest.Eventually(t, func() bool { return link.Requests() >= before+3 }, "the client to read the list")
+		link.Refuse()
 		assert.NoError(t, client.Sync(zktest.Context(t)))
 	})
 
 	t.Run("a server without a quorum says so", func(t *testing.T) {
+		ensemble.Servers[0].Kill()
 		ensemble.Servers[1].Kill()
 		zktest.Eventually(t, func() bool {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)

@@ -65,9 +65,11 @@ func TestAnUploadDoesNotExcuseAFrozenServer(t *testing.T) {
 		require.NoError(t, err)
 		n.links[n.takeDialed()[0]].Blackhole()
 		time.Sleep(time.Millisecond)
+		start := time.Now()
 		_, err = client.Create(zktest.Context(t), "/big", make([]byte, megabyte))
 		require.NoError(t, err)
 		assert.NoError(t, hold.Context().Err())
+		assert.Less(t, time.Since(start), 7*time.Second, "the first unanswered probe moves the client")
 	})
 }
 

@@ -55,8 +55,8 @@ func (c *Conn) findServer() *Link {
 
 func (s *search) over() bool { return s.winner != nil || s.alive.Err() != nil }
 
-// wait handles results until done says so. It reports whether the time ran out first.
-func (s *search) wait(limit time.Duration, done func() bool) (timedOut bool) {
+// wait handles results until done says so, the search is over or the time has passed.
+func (s *search) wait(limit time.Duration, done func() bool) {
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
 	for !s.over() && !done() {
@@ -64,11 +64,10 @@ func (s *search) wait(limit time.Duration, done func() bool) (timedOut bool) {
 		case handle := <-s.results:
 			handle()
 		case <-timer.C:
-			return true
+			return
 		case <-s.alive.Done():
 		}
 	}
-	return false
 }
 
 // deliver has the search's goroutine handle a result, unless the search is over.
@@ -96,8 +95,9 @@ func (s *search) resolveNames() {
 			})
 		}
 	}
-	if s.wait(s.headStart, func() bool { return len(s.lookups) == 0 }) {
-		for name := range s.lookups {
+	s.wait(s.headStart, func() bool { return len(s.lookups) == 0 })
+	for name := range s.lookups {
+		if !s.over() {
 			s.report(server{name: name}, errSlowLookup)
 		}
 	}
@@ -121,15 +121,20 @@ func (s *search) try(next server) {
 	deadline := a.started.Add(s.attemptLimit())
 	s.workers.Go(func() {
 		link, err := s.open(s.ctx, next, deadline)
-		if !s.deliver(func() { s.opened(a, link, err) }) && link != nil {
+		delivered := s.deliver(func() { s.opened(a, link, err) })
+		if !delivered && link != nil {
 			_ = link.Close()
 		}
 	})
 	ended := func() bool { return s.attempts[next] != a }
-	if s.wait(s.headStart, func() bool { return ended() || a.link != nil }) {
-		s.failed(next, errSlowDial)
-	} else if s.wait(s.headStart, ended) {
-		s.failed(next, errSilent)
+	s.wait(s.headStart, func() bool { return ended() || a.link != nil })
+	lateness := errSlowDial
+	if a.link != nil {
+		lateness = errSilent
+		s.wait(s.headStart, ended)
+	}
+	if !ended() && !s.over() {
+		s.failed(next, lateness)
 	}
 }
 
@@ -138,10 +143,14 @@ func (s *search) opened(a *attempt, link *Link, err error) {
 		s.finished(a, err)
 		return
 	}
-	if s.request.SessionID != 0 && !s.takeTurn(a) {
+	if s.resuming != nil && time.Since(s.resuming.link.Opened) < s.headStart {
+		// This one opened late, in the head start of another. The next round has it again.
 		delete(s.attempts, a.server)
 		_ = link.Close()
 		return
+	}
+	if s.request.SessionID != 0 {
+		s.takeTurn(a)
 	}
 	a.link, link.Opened = link, time.Now()
 	s.workers.Go(func() { s.askForSession(a) })
@@ -150,17 +159,13 @@ func (s *search) opened(a *attempt, link *Link, err error) {
 // takeTurn lets only one attempt at a time resume the session. If we asked A and
 // then B, and used A's answer, B would take the session from under us. So asking
 // B gives up A, and doubles the head start in case every server is that slow.
-func (s *search) takeTurn(a *attempt) bool {
+func (s *search) takeTurn(a *attempt) {
 	if previous := s.resuming; previous != nil {
-		if time.Since(previous.link.Opened) < s.headStart {
-			return false
-		}
 		delete(s.attempts, previous.server)
 		_ = previous.link.Close()
 		s.headStart = min(2*s.headStart, s.attemptLimit())
 	}
 	s.resuming = a
-	return true
 }
 
 // askForSession runs beside the search.
@@ -171,7 +176,8 @@ func (s *search) askForSession(a *attempt) {
 		_ = a.link.Close()
 		err = s.explainHangUp(s.ctx, a.server)
 	}
-	if !s.deliver(func() { s.finished(a, err) }) {
+	delivered := s.deliver(func() { s.finished(a, err) })
+	if !delivered {
 		a.link.discard()
 	}
 }

@@ -2,6 +2,8 @@ package driver
 
 import (
 	"encoding/binary"
+	"errors"
+	"os"
 	"time"
 )
 
@@ -11,6 +13,8 @@ const (
 	// uploadSize is the size from which a request takes noticeable time at that rate.
 	uploadSize = 16 << 10
 )
+
+var errFellSilent = errors.New("the server stopped answering")
 
 // traffic tells a slow connection from a dead one.
 //
@@ -102,6 +106,9 @@ func (r patientReader) Read(p []byte) (int, error) {
 	n, err := l.Conn.Read(p)
 	if n > 0 {
 		l.noteBytes()
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = errFellSilent
 	}
 	return n, err
 }
