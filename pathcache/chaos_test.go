@@ -17,6 +17,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/lock"
 	"github.com/zkrecipes/zkrecipes/nodecache"
 	"github.com/zkrecipes/zkrecipes/pathcache"
@@ -66,7 +67,7 @@ func dataOf(nodes func(func(string, pathcache.Node) bool)) map[string]string {
 func onServer(t *testing.T, env *zktest.Env, depth int) map[string]string {
 	nodes := map[string]string{}
 	for _, path := range env.Nodes() {
-		if name, ok := strings.CutPrefix(path, "/p/"); ok && strings.Count(name, "/") < depth {
+		if name, ok := strings.CutPrefix(path, "/p/"); ok && strings.Count(name, "/") < depth && zpath.Base(path) != zpath.KeepName {
 			data, _, err := env.Raw().Get(env.Path(path))
 			require.NoError(t, err)
 			nodes[name] = string(data)
