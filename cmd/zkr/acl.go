@@ -2,22 +2,21 @@ package main
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/subtree"
 )
 
 func (a *app) aclCommand() *cobra.Command {
-	command := family("acl", "Read and change who may use a node", a.aclGetCommand(), a.aclSetCommand(), a.aclDigestCommand())
-	command.SuggestFor = []string{"getAcl", "setAcl"}
-	return command
+	return family("acl", "Read and change who may use a node", a.aclGetCommand(), a.aclSetCommand(), a.aclDigestCommand())
 }
 
 func (a *app) aclGetCommand() *cobra.Command {
-	return a.command(spec{use: "get PATH", short: `Print a node's ACL, in the form that "acl set" takes`},
+	return a.command(spec{use: "get PATH", short: `Print a node's ACL, in the form that "acl set" takes`, path: reads},
 		func(ctx context.Context, path string, _ []string) error {
 			acl, stat, err := a.client.GetACL(ctx, path)
 			if err != nil {
@@ -35,7 +34,8 @@ func (a *app) aclGetCommand() *cobra.Command {
 }
 
 func (a *app) aclSetCommand() *cobra.Command {
-	var recursive bool
+	var recursive, force bool
+	var dry dryRun
 	var version *int32
 	command := a.command(spec{
 		use: "set PATH ACL", short: "Replace a node's ACL", args: cobra.ExactArgs(2),
@@ -45,42 +45,45 @@ func (a *app) aclSetCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if recursive {
-			return a.setTreeACL(ctx, path, acl)
+		switch {
+		case recursive && *version != zkrecipes.AnyVersion, !recursive && bool(dry):
+			return usagef("--version is for one node, and --dry-run for --recursive")
+		case !force && !slices.ContainsFunc(acl, a.server.keepsAdmin):
+			return codedError{errors.New("nothing was changed: as far as zkr can tell, this ACL leaves you without the admin permission, " +
+				"so you could not undo it\nAdd an entry such as auth::a, or --force"), exitConflict}
+		case recursive:
+			return a.changeMany(dry, "set ACL", "changed", func(each func(string)) error {
+				_, err := subtree.SetACL(ctx, a.client, path, acl, subtree.ACLOptions{DryRun: bool(dry), Each: each})
+				return err
+			})
 		}
 		_, err = a.client.SetACL(ctx, path, acl, *version)
 		return err
 	})
-	command.Flags().BoolVarP(&recursive, "recursive", "r", false, "change all below it too, except the server's /zookeeper")
+	addRecursiveFlag(command, &recursive, "change all below it too, except the server's /zookeeper")
+	command.Flags().BoolVar(&force, "force", false, "set an ACL that you could not change again")
 	version = versionFlag(command, "the ACL")
-	command.MarkFlagsMutuallyExclusive("recursive", "version")
-	return command
+	return dry.addFlag(command)
 }
 
-func (a *app) setTreeACL(ctx context.Context, root string, acl []zkrecipes.ACL) error {
-	tree, err := a.walk(ctx, root, anyDepth)
-	if err != nil {
-		return err
+// keepsAdmin reports whether an entry surely lets this connection change ACLs. An
+// ip entry does not count: the server may see us at another address than we do.
+func (c *connection) keepsAdmin(entry zkrecipes.ACL) bool {
+	if entry.Perms&zkrecipes.PermAdmin == 0 {
+		return false
 	}
-	if root == "/" {
-		tree.paths = slices.DeleteFunc(tree.paths, func(path string) bool { return within(path, "/zookeeper") })
+	switch entry.Scheme {
+	case "world", "auth": // the server refuses auth from a client that is nobody
+		return true
+	case "digest":
+		return c.digestUser != "" && entry.ID == zkrecipes.DigestACL(entry.Perms, c.digestUser, c.password).ID
+	case "sasl":
+		return entry.ID == c.saslUser
+	case "x509":
+		config, err := c.tlsConfig()
+		return err == nil && len(config.Certificates) > 0 && entry.ID == config.Certificates[0].Leaf.Subject.String()
 	}
-	progress := a.progress("changed")
-	defer progress.done()
-	for batch := range slices.Chunk(tree.paths, 64) {
-		var writes errgroup.Group
-		for _, path := range batch {
-			writes.Go(func() error {
-				_, err := a.client.SetACL(ctx, path, acl, zkrecipes.AnyVersion)
-				return ignoring(err, zkrecipes.ErrNoNode)
-			})
-		}
-		if err := writes.Wait(); err != nil {
-			return err
-		}
-		progress.add(len(batch))
-	}
-	return tree.denied
+	return false
 }
 
 func (a *app) aclDigestCommand() *cobra.Command {

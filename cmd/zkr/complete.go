@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -19,11 +18,18 @@ const (
 	maxCompletions     = 1000
 )
 
-// completePath offers the nodes that a first argument could name. Directories end in a slash.
-func (a *app) completePath(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveDefault
+// completePathAt completes one argument as a node, and the others as files.
+func (a *app) completePathAt(place int) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) != place {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return a.completePath(typed)
 	}
+}
+
+// completePath offers the nodes that an argument could name. Directories end in a slash.
+func (a *app) completePath(typed string) ([]string, cobra.ShellCompDirective) {
 	if a.client == nil {
 		a.server.connectTimeout, a.server.noPrompt = completionPatience, true
 	}
@@ -44,7 +50,8 @@ func (a *app) completePath(_ *cobra.Command, args []string, typed string) ([]str
 	stats, _ := a.client.Read(ctx, queries(names, func(name string) zkrecipes.Query { return zkrecipes.StatQuery(a.resolve(dir + name)) })...)
 	directive := cobra.ShellCompDirectiveNoFileComp
 	for i := range names {
-		if names[i] = dir + names[i]; i < len(stats) && stats[i].Stat.NumChildren > 0 {
+		names[i] = dir + names[i]
+		if i < len(stats) && stats[i].Stat.NumChildren > 0 {
 			names[i] += "/"
 			directive |= cobra.ShellCompDirectiveNoSpace
 		}
@@ -56,8 +63,8 @@ func (a *app) completePath(_ *cobra.Command, args []string, typed string) ([]str
 // returns the choices if there are several.
 func (a *app) completeLine(line string) (completed string, choices []string) {
 	const cursor = "\x00" // makes an empty last word count
-	words, err := shellquote.Split(line + cursor)
-	if err != nil {
+	words, err := splitLine(line + cursor)
+	if err != nil || len(words) == 0 {
 		return line, nil
 	}
 	typed := strings.TrimSuffix(words[len(words)-1], cursor)
@@ -83,7 +90,7 @@ func (a *app) completeLine(line string) (completed string, choices []string) {
 		}
 	}
 	if more := strings.TrimPrefix(string(common), typed); more != "" {
-		line += backslashed.Replace(more)
+		line += strings.ReplaceAll(more, " ", `\ `)
 	}
 	if len(choices) > 1 {
 		return line, choices
@@ -93,5 +100,3 @@ func (a *app) completeLine(line string) (completed string, choices []string) {
 	}
 	return line, nil
 }
-
-var backslashed = strings.NewReplacer(` `, `\ `, `\`, `\\`, `"`, `\"`, `'`, `\'`)

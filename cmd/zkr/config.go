@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -18,18 +20,22 @@ import (
 func (a *app) configCommand() *cobra.Command {
 	get := a.getCommand()
 	get.Short = "Print the value"
-	var most limit
-	watch := a.command(spec{use: "watch PATH", short: "Print the value, and then each new one", waits: true},
-		func(ctx context.Context, path string, _ []string) error {
+	var react reaction
+	watch := a.command(spec{use: "watch PATH [-- COMMAND...]", short: "Print the value, and then each new one", long: reactionHelp, args: pathAndMaybeCommand, waits: true},
+		func(ctx context.Context, path string, argv []string) error {
+			handle, err := react.handler(ctx, a, path, argv)
+			if err != nil {
+				return err
+			}
 			return a.withConfig(ctx, path, func(c *config.Config[[]byte]) error {
-				return follow(ctx, a, most, c.Watch(ctx), func(s config.State[[]byte]) update {
+				return follow(ctx, a, react.most, handle, c.Watch(ctx), func(s config.State[[]byte]) update {
 					u := describeNode(zkrecipes.NodeState{Exists: !s.Default, Data: s.Value, Stat: s.Stat, Stale: s.Stale, Err: s.Err})
 					u.text = string(s.Value)
 					return u
 				})
 			})
 		})
-	return family("config", "Share a value that programs follow", get, a.configSetCommand(), most.addFlag(watch, 0))
+	return family("config", "Share a value that programs follow", get, a.configSetCommand(), react.addFlags(watch))
 }
 
 func (a *app) withConfig(ctx context.Context, path string, use func(*config.Config[[]byte]) error) error {
@@ -53,9 +59,15 @@ func (a *app) configSetCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if len(args) > 0 && !json.Valid(data) && namesFile(args[0]) {
+			return usagef("nothing was stored: the value looks like a file's name; to store the file, write --file %s, and to store this text, use \"zkr set\"", args[0])
+		}
+		if len(bytes.TrimSpace(data)) == 0 {
+			return usagef(`nothing was stored: the value is empty; to blank the node, use "zkr set"`)
+		}
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 		if err := checkConfig(data, !anyText); err != nil {
-			return usagef("nothing was stored: %w", err)
+			return usagef("nothing was stored: %w\n--text accepts other formats than JSON", err)
 		}
 		if *version != zkrecipes.AnyVersion {
 			_, err := a.client.Set(ctx, path, data, *version)
@@ -68,10 +80,19 @@ func (a *app) configSetCommand() *cobra.Command {
 	return value.addFlag(command)
 }
 
+var configFileName = regexp.MustCompile(`(?i)^(-|@\S+|([a-z]:)?[^\s:=]*\.(ya?ml|json|toml|ini|conf|cfg|properties|xml|txt|env|hcl))$`)
+
+// namesFile also knows a file that is not there by its look, or a misspelt name would be stored.
+func namesFile(value string) bool {
+	info, err := os.Stat(value)
+	return err == nil && info.Mode().IsRegular() || configFileName.MatchString(value)
+}
+
 func checkConfig(data []byte, wantJSON bool) error {
 	number := 0
 	for line := range bytes.Lines(data) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", number)
 		}
 	}
@@ -81,7 +102,7 @@ func checkConfig(data []byte, wantJSON bool) error {
 	err := json.Unmarshal(data, new(json.RawMessage))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		number = 1 + bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n"))
-		return fmt.Errorf("line %d is not JSON (--text accepts other formats): %w", number, err)
+		return fmt.Errorf("line %d is not JSON: %w", number, err)
 	}
 	return err
 }

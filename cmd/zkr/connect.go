@@ -7,14 +7,18 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/ensemble"
 )
 
 const defaultAddress = "127.0.0.1:2181"
@@ -75,9 +79,6 @@ func (c *connection) options() ([]zkrecipes.Option, error) {
 	if err := c.readEnvironment(); err != nil {
 		return nil, err
 	}
-	if strings.HasPrefix(c.servers, "/") { // zkCli's "create -s PATH" ends up here
-		return nil, errors.New("-s and --servers take host:port, not a path; for a numbered node, use create --sequential")
-	}
 	options := []zkrecipes.Option{zkrecipes.WithSessionTimeout(c.sessionTimeout)}
 	if c.acl != "" {
 		acl, err := zkrecipes.ParseACL(c.acl)
@@ -86,7 +87,7 @@ func (c *connection) options() ([]zkrecipes.Option, error) {
 		}
 		options = append(options, zkrecipes.WithACL(acl...))
 	}
-	if c.tls || cmp.Or(c.ca, c.cert, c.key, c.serverName) != "" {
+	if c.usesTLS() {
 		config, err := c.tlsConfig()
 		if err != nil {
 			return nil, err
@@ -95,7 +96,8 @@ func (c *connection) options() ([]zkrecipes.Option, error) {
 	}
 	if user := cmp.Or(c.digestUser, c.saslUser); user != "" && c.password == "" {
 		var err error
-		if c.password, err = c.passwordOf(user); err != nil {
+		c.password, err = c.passwordOf(user)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -108,6 +110,21 @@ func (c *connection) options() ([]zkrecipes.Option, error) {
 	return options, nil
 }
 
+func (c *connection) usesTLS() bool { return c.tls || cmp.Or(c.ca, c.cert, c.key, c.serverName) != "" }
+
+// withoutSession returns how to reach the servers for a question that needs no login.
+func (c *connection) withoutSession() (options ensemble.Options, err error) {
+	err = c.readEnvironment()
+	if err == nil && c.usesTLS() {
+		options.TLS, err = c.tlsConfig()
+	}
+	if err != nil {
+		return options, usagef("%w", err)
+	}
+	options.Timeout = c.connectTimeout
+	return options, nil
+}
+
 func (c *connection) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{ServerName: c.serverName}
 	if c.ca != "" {
@@ -115,7 +132,8 @@ func (c *connection) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", c.ca)
 		}
 	}
@@ -147,13 +165,14 @@ func (c *connection) passwordOf(user string) (password string, err error) {
 	if strings.Contains(user, ":") {
 		return "", usagef("give the user's name alone, and " + passwordSources)
 	}
-	var text []byte
+	text := []byte(os.Getenv("ZK_PASSWORD"))
 	if c.passwordFile != "" {
 		text, err = readTextFile(c.passwordFile)
-	} else if text = []byte(os.Getenv("ZK_PASSWORD")); len(text) == 0 && !c.noPrompt {
+	} else if len(text) == 0 && !c.noPrompt {
 		text, err = askPassword(user)
 	}
-	if password = strings.TrimRight(string(text), "\r\n"); err == nil && password == "" {
+	password = strings.TrimRight(string(text), "\r\n")
+	if err == nil && password == "" {
 		err = usagef("user %q has no password: "+passwordSources, user)
 	}
 	return password, err
@@ -190,9 +209,26 @@ func (c *connection) open(patient bool) (*zkrecipes.Client, error) {
 	}
 	client, err := zkrecipes.Connect(ctx, c.servers, append(options, login...)...)
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = codedError{fmt.Errorf("%w\nName your servers with --servers or $ZK_SERVERS, or start one with \"zkr serve\"", err), exitNoServer}
+		err = codedError{fmt.Errorf("%w\n%s", err, connectAdvice(err)), exitNoServer}
 	}
 	return client, err
+}
+
+// connectAdvice offers a new server only where none is running: beside an ensemble
+// that has lost its quorum, an empty one would hand out held locks again.
+func connectAdvice(err error) string {
+	failed, known := errors.AsType[*zkrecipes.ServersError](err)
+	if known && len(failed.Servers) > 0 && !slices.ContainsFunc(failed.Servers, func(s zkrecipes.ServerFailure) bool {
+		return s.Name != failed.Servers[0].Name || !isLocal(s.Address) || !errors.Is(s.Err, syscall.ECONNREFUSED)
+	}) {
+		return `Name your servers with --servers or $ZK_SERVERS, or start one with "zkr serve"`
+	}
+	return `"zkr status" asks each server how it is`
+}
+
+func isLocal(address string) bool {
+	parsed, err := netip.ParseAddrPort(address)
+	return err == nil && parsed.Addr().IsLoopback()
 }
 
 func (a *app) connect(patient bool) (err error) {

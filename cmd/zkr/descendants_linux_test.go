@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/lock"
 )
@@ -27,10 +26,7 @@ func TestDescendantsThatLeftTheGroupEndToo(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
 			env := zktest.New(t)
-			server, _, _ := strings.Cut(strings.TrimSuffix(env.Addr(), env.Root), ",")
-			proxy, err := faults.NewProxy(server)
-			require.NoError(t, err)
-			t.Cleanup(proxy.Close)
+			proxy := newProxy(t, env)
 			pulse, alive := newPulse(t)
 			holder := start(t, "lock", "/l", "-s", proxy.Addr()+env.Root, "--session-timeout=6s", "--", "sh", "-c", escapees, "sh", pulse)
 			holder.stdout.await(t, "daemon")
@@ -49,7 +45,7 @@ func TestDescendantsThatLeftTheGroupEndToo(t *testing.T) {
 			case "command exits":
 				require.NoError(t, syscall.Mkdir(pulse+".done", 0o700))
 			}
-			_, err = lock.New(env.DirectClient(), "/l").Acquire(zktest.Context(t))
+			_, err := lock.New(env.DirectClient(), "/l").Acquire(zktest.Context(t))
 			require.NoError(t, err)
 			assert.False(t, alive())
 		})

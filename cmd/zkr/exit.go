@@ -9,6 +9,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/lock"
+	"github.com/zkrecipes/zkrecipes/subtree"
 )
 
 // Most are high, to stand apart from those of a COMMAND.
@@ -75,6 +76,10 @@ var exitCodes = []codedError{
 	{zkrecipes.ErrNodeExists, exitConflict},
 	{zkrecipes.ErrBadVersion, exitConflict},
 	{zkrecipes.ErrNotEmpty, exitConflict},
+	{subtree.ErrInUse, exitConflict},
+	{subtree.ErrCounter, exitConflict},
+	{subtree.ErrTokens, exitConflict},
+	{subtree.ErrFormat, exitUsage},
 	{zkrecipes.ErrInvalidPath, exitUsage},
 	{zkrecipes.ErrInvalidACL, exitUsage},
 	{zkrecipes.ErrInvalidArgument, exitUsage},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -14,24 +15,27 @@ func (a *app) groupCommand() *cobra.Command {
 	manage := func(s spec, call func(*group.Group, context.Context) error) *cobra.Command {
 		return a.command(s, func(ctx context.Context, path string, _ []string) error { return call(group.New(a.client, path), ctx) })
 	}
-	list := a.command(spec{use: "ls PATH", aliases: []string{"list"}, short: "List the members"},
-		func(ctx context.Context, path string, _ []string) error {
+	list := a.command(spec{use: "ls PATH", aliases: []string{"list"}, short: "List the members", path: reads},
+		a.existing(func(ctx context.Context, path string, _ []string) error {
 			members, err := group.New(a.client, path).List(ctx)
 			if err != nil {
 				return err
 			}
-			return a.result(viewMembers(members))
-		})
+			return a.result(viewMembers(members, nil))
+		}))
 	var most limit
 	watch := a.command(spec{use: "watch PATH", short: "Print the members, and again at each change", waits: true},
 		func(ctx context.Context, path string, _ []string) error {
-			return follow(ctx, a, most, group.New(a.client, path).Watch(ctx), func(s group.State) update {
-				views, _ := viewMembers(s.Members)
+			return follow(ctx, a, most, a.print, group.New(a.client, path).Watch(ctx), func(s group.State) update {
+				views, _ := viewMembers(s.Members, nil)
 				var ids []string
 				for _, member := range s.Members {
 					ids = append(ids, member.ID)
 				}
-				return update{views, bracketed(ids), s.Stale, s.Err}
+				if !s.Exists && !s.Stale && s.Err == nil {
+					a.notef("%s does not exist; waiting for it", path)
+				}
+				return update{value: views, text: bracketed(ids), stale: s.Stale, err: s.Err}
 			})
 		})
 	return family("group", "Track which processes are there", a.joinCommand(), list, most.addFlag(watch, 0),
@@ -48,7 +52,8 @@ func (a *app) joinCommand() *cobra.Command {
 	}, func(ctx context.Context, path string, argv []string) (err error) {
 		var job *job
 		if len(argv) > 0 {
-			if job, err = a.newJob(path, argv); err != nil {
+			job, err = a.newJob(path, argv)
+			if err != nil {
 				return err
 			}
 		}
@@ -79,14 +84,15 @@ type memberView struct {
 	ID      string    `json:"id"`
 	Since   time.Time `json:"since"`
 	Session hex       `json:"session"`
+	Address string    `json:"address,omitempty"`
 	content
 }
 
-func viewMembers(members []group.Member) ([]memberView, string) {
-	views, listing := []memberView{}, newTable("ID", "JOINED", "SESSION", "DATA")
+func viewMembers(members []group.Member, addresses map[int64]string) ([]memberView, string) {
+	views, listing := []memberView{}, newTable("ID", "JOINED", "SESSION", "ADDRESS", "DATA")
 	for _, m := range members {
-		views = append(views, memberView{m.ID, m.Since, hex(m.Session), contentOf(m.Data)})
-		listing.add(m.ID, since(m.Since), hex(m.Session).String(), cell(m.Data))
+		views = append(views, memberView{m.ID, m.Since, hex(m.Session), addresses[m.Session], contentOf(m.Data)})
+		listing.add(m.ID, since(m.Since), hex(m.Session).String(), cmp.Or(addresses[m.Session], "-"), cell(m.Data))
 	}
 	return views, listing.String()
 }

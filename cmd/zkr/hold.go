@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,8 @@ import (
 const supervisionHelp = `COMMAND gets the fencing token in $ZKR_TOKEN and the path in $ZKR_PATH. Signals
 are passed on to it, and its exit code is returned. If the hold is in danger,
 it is ended with its descendants before anyone else can be granted.`
+
+const graceUsage = "time between TERM and KILL, up to a quarter of the session timeout (default a 64th)"
 
 // pathAndCommand accepts "PATH -- COMMAND".
 func pathAndCommand(command *cobra.Command, args []string) error {
@@ -52,6 +55,7 @@ type lockFlags struct {
 	id                              string
 	shared, exclusive, interop, try bool
 	permits                         int
+	grace                           time.Duration
 	semaphore                       bool
 }
 
@@ -75,6 +79,9 @@ func (a *app) lockCommand() *cobra.Command {
 	command := a.command(spec{use: "lock PATH -- COMMAND...", short: "Run a command while holding a lock", long: supervisionHelp, args: pathAndCommand, waits: true},
 		func(ctx context.Context, path string, argv []string) error {
 			job, err := a.newJob(path, argv)
+			if err == nil {
+				err = job.setGrace(ctx, f.grace)
+			}
 			if err != nil {
 				return err
 			}
@@ -88,6 +95,7 @@ func (a *app) lockCommand() *cobra.Command {
 				return withMixingAdvice(err, "--shared goes with --exclusive, and --permits and --interop each with itself")
 			}
 			defer a.briefly(hold.Release)
+			markGrant(hold.Context(), a.client, hold.Guard(), f.id)
 			return job.run(ctx, hold.Context(), tokenVariable(hold.Token()))
 		})
 	command.PreRun = func(command *cobra.Command, _ []string) { f.semaphore = command.Flags().Changed("permits") }
@@ -96,6 +104,7 @@ func (a *app) lockCommand() *cobra.Command {
 	flags.BoolVar(&f.exclusive, "exclusive", false, "take the write side of a read-write lock")
 	flags.IntVar(&f.permits, "permits", 0, "take one permit of a semaphore that has this many")
 	flags.BoolVar(&f.interop, "interop", false, "share the path with Curator, kazoo or zk.Lock")
+	flags.DurationVar(&f.grace, "grace", 0, graceUsage)
 	flags.BoolVar(&f.try, "try", false, "fail in place of waiting")
 	flags.StringVar(&f.id, "id", processName(), `how "zkr inspect" shows this process`)
 	command.MarkFlagsMutuallyExclusive("shared", "exclusive", "permits", "interop")
@@ -111,14 +120,25 @@ func withMixingAdvice(err error, advice string) error {
 	return codedError{fmt.Errorf("%s\nThe users of a path must agree: %s", cause, advice), exitConflict}
 }
 
+// markGrant writes a holder's node anew, so that its time of change tells
+// "zkr inspect" since when it holds. The hold does not depend on it.
+func markGrant(held context.Context, conn zkrecipes.Conn, guard zkrecipes.Op, id string) {
+	ops := []zkrecipes.Op{guard, zkrecipes.SetOp(guard.Path, []byte(id), zkrecipes.AnyVersion)}
+	_, _ = conn.Write(held, zkrecipes.Txn{Ops: ops, Repeatable: true})
+}
+
 func tokenVariable(token int64) string { return fmt.Sprint("ZKR_TOKEN=", token) }
 
 func (a *app) electCommand() *cobra.Command {
 	var id string
+	var grace time.Duration
 	var rejoin, interop, latch bool
 	command := a.command(spec{use: "elect PATH -- COMMAND...", short: "Run a command while being the leader", long: supervisionHelp, args: pathAndCommand, waits: true},
 		func(ctx context.Context, path string, argv []string) error {
 			job, err := a.newJob(path, argv)
+			if err == nil {
+				err = job.setGrace(ctx, grace)
+			}
 			if err != nil {
 				return err
 			}
@@ -138,6 +158,7 @@ func (a *app) electCommand() *cobra.Command {
 		})
 	flags := command.Flags()
 	flags.StringVar(&id, "id", processName(), "this candidate's name")
+	flags.DurationVar(&grace, "grace", 0, graceUsage)
 	flags.BoolVar(&rejoin, "rejoin", false, "after a loss, campaign again and then restart the command")
 	flags.BoolVar(&interop, "interop", false, "share the path with Curator's LeaderSelector")
 	flags.BoolVar(&latch, "latch", false, "share the path with Curator's LeaderLatch")
@@ -156,7 +177,9 @@ func lead(ctx context.Context, e *election.Election, id string, job *job) error 
 	var outcome error
 	err := e.Run(campaign, id, func(held context.Context, term election.Term) error {
 		defer resign()
-		if led = keep(); led {
+		led = keep()
+		if led {
+			markGrant(held, job.client, term.Guard(), id)
 			outcome = job.run(ctx, held, tokenVariable(term.Token()))
 		}
 		return nil

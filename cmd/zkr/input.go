@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -15,6 +17,12 @@ const maxInput = 1 << 20
 
 // asText follows a byte-order mark, as Windows writes one, and drops it.
 func asText(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+// plainText is a saved file as UTF-8 with Unix line ends.
+func plainText(saved []byte) []byte {
+	text, _ := io.ReadAll(asText(bytes.NewReader(saved)))
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+}
 
 func readLimited(r io.Reader, name string) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxInput+1))
@@ -56,29 +64,43 @@ func (p *payload) read(ctx context.Context, stdin io.Reader, args []string) ([]b
 	case p.file == "":
 		return nil, usagef("give the data as an argument or with --file")
 	}
+	var data []byte
+	err := p.stream(ctx, stdin, func(file io.Reader) (err error) {
+		if p.text {
+			file = asText(file)
+		}
+		data, err = readLimited(file, "the data")
+		return err
+	})
+	if err == nil && len(data) == 0 && !p.optional {
+		return nil, usagef("nothing was stored: the input is empty, as after a command that failed; empty data is given as the argument ''")
+	}
+	return data, err
+}
+
+// stream lends use the file, which is standard input unless one is named.
+func (p *payload) stream(ctx context.Context, stdin io.Reader, use func(io.Reader) error) error {
+	p.file = cmp.Or(p.file, "-")
 	file, err := p.open(stdin)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer file.Close()
-	var source io.Reader = file
-	if p.text {
-		source = asText(source)
+	if named, ok := file.(*os.File); ok {
+		if info, err := named.Stat(); err == nil && info.Mode().IsRegular() {
+			return use(named)
+		}
 	}
-	// A read of a pipe cannot be interrupted, only left behind.
-	var data []byte
-	outcome := make(chan error, 1)
+	// A read of a pipe or a terminal cannot be interrupted, only left behind.
+	reader, writer := io.Pipe()
+	defer reader.Close()
 	go func() {
-		var err error
-		data, err = readLimited(source, "the data")
-		outcome <- err
+		_, err := io.Copy(writer, file)
+		writer.CloseWithError(err)
 	}()
-	select {
-	case err := <-outcome:
-		return data, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	stop := context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	defer stop()
+	return use(reader)
 }
 
 func (p *payload) open(stdin io.Reader) (io.ReadCloser, error) {

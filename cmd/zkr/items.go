@@ -73,7 +73,8 @@ func sendLines(ctx context.Context, scanner *bufio.Scanner, send sender) error {
 	var sent, size int
 	flush := func() (err error) {
 		if len(batch) > 0 {
-			if err = send(ctx, batch...); err == nil {
+			err = send(ctx, batch...)
+			if err == nil {
 				sent, batch, size = sent+len(batch), nil, 0
 			}
 		}
@@ -86,7 +87,8 @@ func sendLines(ctx context.Context, scanner *bufio.Scanner, send sender) error {
 			err = ctx.Err()
 		case line, more := <-arrived:
 			if !more {
-				if err = errors.Join(scanner.Err(), ctx.Err()); err == nil {
+				err = errors.Join(scanner.Err(), ctx.Err())
+				if err == nil {
 					return nil
 				}
 				break
@@ -94,7 +96,8 @@ func sendLines(ctx context.Context, scanner *bufio.Scanner, send sender) error {
 			if size+len(line) > bytesPerBatch || len(batch) == itemsPerBatch {
 				err = flush()
 			}
-			if batch, size = append(batch, line), size+len(line); err == nil && len(arrived) == 0 {
+			batch, size = append(batch, line), size+len(line)
+			if err == nil && len(arrived) == 0 {
 				err = flush()
 			}
 		}

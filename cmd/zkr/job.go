@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ type job struct {
 	argv   []string
 	env    []string
 	stdin  io.Reader
+	grace  time.Duration // between TERM and KILL, unless zero
 }
 
 // newJob looks for the command now, so that a misspelt one does not wait in line first.
@@ -45,7 +47,11 @@ func (a *app) environment() []string {
 	if a.server.passCredentials {
 		return os.Environ()
 	}
-	return slices.DeleteFunc(os.Environ(), credentialVariable.MatchString)
+	env := slices.DeleteFunc(os.Environ(), credentialVariable.MatchString)
+	if os.Getenv("ZK_KERBEROS_KEYTAB")+os.Getenv("ZK_KERBEROS_CACHE") != "" {
+		env = append(env, "ZK_KERBEROS=true") // which they implied
+	}
+	return env
 }
 
 // run returns once the command and its descendants have ended, which it sees to
@@ -73,16 +79,29 @@ func (j *job) run(waiting, held context.Context, variables ...string) error {
 	} else if err != nil {
 		return cannotStart(err)
 	}
+	warning := time.NewTimer(0)
+	defer warning.Stop()
 	for {
 		select {
+		case <-warning.C:
+			// KILL is due a margin after the lease ends, so a longer grace begins before that.
+			if j.grace <= margin {
+				continue
+			}
+			if left := time.Until(session.LeaseEnd()) + margin - j.grace; left > 0 {
+				warning.Reset(left)
+				continue
+			}
+			j.end(held, processes, margin)
+			return j.lost()
 		case s := <-signals:
 			processes.signal(s)
 		case <-held.Done():
-			processes.end(time.After(margin))
+			j.end(held, processes, margin)
 			return j.lost()
 		case status := <-processes.exited:
 			// Whatever it left behind would run on without the hold.
-			processes.end(time.After(margin))
+			j.end(held, processes, margin)
 			if held.Err() != nil {
 				return j.lost()
 			} else if status != 0 {
@@ -91,6 +110,30 @@ func (j *job) run(waiting, held context.Context, variables ...string) error {
 			return nil
 		}
 	}
+}
+
+// end gives the processes their grace, but no more than the margin once the hold is gone.
+func (j *job) end(held context.Context, processes *processes, margin time.Duration) {
+	grace, cutShort := context.WithTimeout(context.Background(), cmp.Or(j.grace, margin))
+	defer cutShort()
+	stop := context.AfterFunc(held, func() { time.AfterFunc(margin, cutShort) })
+	defer stop()
+	processes.end(grace.Done())
+}
+
+// setGrace refuses more than the quarter of the session timeout that a healthy lease always has left.
+func (j *job) setGrace(ctx context.Context, grace time.Duration) error {
+	session, err := j.client.Session(ctx)
+	switch {
+	case err != nil:
+		return err
+	case grace < 0:
+		return usagef("--grace is negative")
+	case grace > session.Timeout()/4:
+		return usagef("--grace %v needs a --session-timeout of %v or more, and the server granted %v", grace, 4*grace, session.Timeout())
+	}
+	j.grace = grace
+	return nil
 }
 
 func catchForwarded(signals chan<- os.Signal) {

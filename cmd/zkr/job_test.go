@@ -33,21 +33,44 @@ func eachHolder(t *testing.T, test func(t *testing.T, env *zktest.Env, verb stri
 
 func TestTheGroupIsDeadBeforeAnotherIsGranted(t *testing.T) {
 	eachHolder(t, func(t *testing.T, env *zktest.Env, verb string) {
-		server, _, _ := strings.Cut(strings.TrimSuffix(env.Addr(), env.Root), ",")
-		proxy, err := faults.NewProxy(server)
-		require.NoError(t, err)
-		t.Cleanup(proxy.Close)
+		proxy := newProxy(t, env)
 		pulse, alive := newPulse(t)
 		holder := start(t, verb, "/l", "-s", proxy.Addr()+env.Root, "--session-timeout=6s", "--", "sh", "-c", stubborn+"wait", "sh", pulse)
 		holder.stdout.await(t, "ready")
 		require.True(t, alive())
 
 		proxy.Blackhole()
-		_, err = lock.New(env.DirectClient(), "/l").Acquire(zktest.Context(t))
+		_, err := lock.New(env.DirectClient(), "/l").Acquire(zktest.Context(t))
 		require.NoError(t, err)
 		assert.False(t, alive())
 		assert.Equal(t, exitLost, holder.exitCode(t))
 	})
+}
+
+func TestTheGraceComesOutOfTheLease(t *testing.T) {
+	eachHolder(t, func(t *testing.T, env *zktest.Env, verb string) {
+		proxy := newProxy(t, env)
+		pulse, alive := newPulse(t)
+		// It needs several times the usual grace of 125 ms.
+		script := `trap 'sleep 0.5; echo flushed' TERM; ` + stubborn + "wait"
+		holder := start(t, verb, "/l", "-s", proxy.Addr()+env.Root, "--session-timeout=8s", "--grace=2s", "--", "sh", "-c", script, "sh", pulse)
+		holder.stdout.await(t, "ready")
+
+		proxy.Blackhole()
+		_, err := lock.New(env.DirectClient(), "/l").Acquire(zktest.Context(t))
+		require.NoError(t, err)
+		assert.False(t, alive())
+		assert.Equal(t, exitLost, holder.exitCode(t))
+		assert.Contains(t, holder.stdout.String(), "flushed")
+	})
+}
+
+func newProxy(t *testing.T, env *zktest.Env) *faults.Proxy {
+	server, _, _ := strings.Cut(strings.TrimSuffix(env.Addr(), env.Root), ",")
+	proxy, err := faults.NewProxy(server)
+	require.NoError(t, err)
+	t.Cleanup(proxy.Close)
+	return proxy
 }
 
 // startWriter holds /l for a grandchild that keeps adding to a file, and returns that file's size.

@@ -41,7 +41,7 @@ func startProcesses(held context.Context, cmd *exec.Cmd, margin time.Duration) (
 	}
 	// Twice the margin lets zkr act first, and is still half of what the lease leaves.
 	if err := p.startCommand(held, 2*margin); err != nil {
-		p.end(time.After(0))
+		p.end(nil)
 		return nil, fmt.Errorf("%s: %w", cmd.Path, err)
 	}
 	go p.beat(held, margin/2)
@@ -139,7 +139,7 @@ func ownGroup() int {
 func (p *processes) signal(s os.Signal) { _ = syscall.Kill(-p.group, s.(syscall.Signal)) }
 
 // end asks all of them to stop, and kills those that are left at the deadline.
-func (p *processes) end(deadline <-chan time.Time) {
+func (p *processes) end(deadline <-chan struct{}) {
 	if p.group != 0 {
 		_ = p.order(orderTerminate)
 		select {

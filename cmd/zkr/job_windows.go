@@ -79,7 +79,7 @@ func (g *processes) adopt(pid int) error {
 func (g *processes) signal(os.Signal) {}
 
 // end gives no grace, as Windows has no signal to ask with.
-func (g *processes) end(<-chan time.Time) {
+func (g *processes) end(<-chan struct{}) {
 	_ = windows.TerminateJobObject(g.job, exitLost)
 	_ = windows.CloseHandle(g.job)
 	g.running.Wait()

@@ -8,8 +8,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -58,9 +58,13 @@ func (a *app) commands() *cobra.Command {
 	root.SetErr(a.stderr)
 	root.PersistentFlags().BoolVar(&a.json, "json", a.json, "print each result as a line of JSON")
 	root.PersistentFlags().DurationVar(&a.timeout, "timeout", a.timeout, "give up after this long, as in 30s; never limits a COMMAND")
-	root.AddGroup(&cobra.Group{ID: "nodes", Title: "Nodes:"}, &cobra.Group{ID: "recipes", Title: "Recipes:"}, &cobra.Group{ID: "tools", Title: "Tools:"})
-	root.AddCommand(inGroup("nodes", a.lsCommand(), a.treeCommand(), a.getCommand(), a.statCommand(), a.watchCommand(),
-		a.syncCommand(), a.createCommand(), a.setCommand(), a.deleteCommand(), a.aclCommand(), a.quotaCommand())...)
+	root.AddGroup(&cobra.Group{ID: "nodes", Title: "Nodes:"}, &cobra.Group{ID: "trees", Title: "Subtrees:"},
+		&cobra.Group{ID: "recipes", Title: "Recipes:"}, &cobra.Group{ID: "tools", Title: "Tools:"})
+	root.AddCommand(inGroup("nodes", a.lsCommand(), a.getCommand(), a.statCommand(), a.watchCommand(),
+		a.syncCommand(), a.createCommand(), a.setCommand(), a.editCommand(), a.deleteCommand(), a.txnCommand(), a.aclCommand(), a.quotaCommand())...)
+	root.AddCommand(inGroup("trees", a.treeCommand(), a.findCommand(), a.grepCommand(), a.duCommand(),
+		a.exportCommand(), a.importCommand(), a.copyCommand(), a.diffCommand(), a.applyCommand())...)
+	root.AddCommand(inGroup("tools", a.statusCommand())...)
 	root.AddCommand(inGroup("recipes", a.lockCommand(), a.electCommand(), a.inspectCommand(), a.idCommand(), a.counterCommand(),
 		a.barrierCommand(), a.configCommand(), a.groupCommand(), a.queueCommand(), a.pubCommand(), a.subCommand())...)
 	return root
@@ -76,6 +80,11 @@ func inGroup(id string, commands ...*cobra.Command) []*cobra.Command {
 // execute runs one command line, reports its error and returns its exit code.
 func (a *app) execute(root *cobra.Command, args []string) int {
 	a.started = false
+	args, err := a.fromZkCli(root, args)
+	if err != nil {
+		a.notef("%v", err)
+		return exitCode(err)
+	}
 	root.SetArgs(sparingNegatives(root, args))
 	command, err := root.ExecuteC()
 	if err == nil {
@@ -94,7 +103,7 @@ var inOurTerms = strings.NewReplacer("zkrecipes: ", "", "zkrecipes.WithACL", "an
 	"WithMaxAttempts", "--max-attempts",
 	"context deadline exceeded", "timed out", "context canceled: ", "")
 
-// action is the body of a command whose first argument is a path. args are the others.
+// action is the body of a command that works on a path. args are its other arguments.
 type action func(ctx context.Context, path string, args []string) error
 
 // spec describes a command that needs a server.
@@ -102,9 +111,10 @@ type spec struct {
 	use, short, long string
 	aliases          []string
 	args             cobra.PositionalArgs // a path alone if nil
-	zkCli            []string             // what zkCli calls it, to be suggested
-	prefix           bool                 // a slash at the end of the path is kept
-	waits            bool                 // it sits out an outage of any length
+	path             pathUse
+	pathAt           int   // its place among the arguments
+	waits            bool  // it sits out an outage of any length
+	waitsIf          *bool // a flag that says the same
 }
 
 func (a *app) command(s spec, run action) *cobra.Command {
@@ -115,28 +125,27 @@ func (a *app) command(s spec, run action) *cobra.Command {
 		s.long = s.short + ".\n\n" + s.long
 	}
 	return &cobra.Command{
-		Use: s.use, Short: s.short, Long: s.long, Aliases: s.aliases, SuggestFor: s.zkCli, Args: s.args, ValidArgsFunction: a.completePath,
+		Use: s.use, Short: s.short, Long: s.long, Aliases: s.aliases, Args: s.args, ValidArgsFunction: a.completePathAt(s.pathAt),
 		RunE: func(_ *cobra.Command, args []string) error {
 			a.started = true
-			if len(args) == 0 {
-				args = []string{"."}
-			}
-			if args[0] == "" {
-				return usagef("the path is empty")
+			target := a.dir
+			if len(args) > s.pathAt {
+				var err error
+				target, err = a.parsePath(args[s.pathAt], s.path)
+				if err != nil {
+					return err
+				}
+				args = slices.Delete(slices.Clone(args), s.pathAt, s.pathAt+1)
 			}
 			if a.timeout < 0 {
 				return usagef("--timeout is negative")
 			}
-			if err := a.connect(s.waits); err != nil {
+			if err := a.connect(s.waits || s.waitsIf != nil && *s.waitsIf); err != nil {
 				return err
 			}
 			ctx, stop := a.waitingContext()
 			defer stop()
-			target := a.resolve(args[0])
-			if s.prefix && strings.HasSuffix(args[0], "/") && target != "/" {
-				target += "/"
-			}
-			return run(ctx, target, args[1:])
+			return run(ctx, target, args)
 		},
 	}
 }
@@ -176,11 +185,4 @@ func (a *app) briefly(cleanUp func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_ = cleanUp(ctx)
-}
-
-func (a *app) resolve(name string) string {
-	if path.IsAbs(name) {
-		return path.Clean(name)
-	}
-	return path.Join(a.dir, name)
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"go/build"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -87,7 +89,7 @@ func setUpScript(script *testscript.Env) error {
 	server, client := strings.TrimSuffix(env.Addr(), env.Root), ca.Issue(t, "ann")
 	first, _, _ := strings.Cut(server, ",")
 	for name, value := range map[string]string{
-		"ZK_SERVERS": env.Addr(), "SERVER": server, "ROOT": env.Root,
+		"ZK_SERVERS": env.Addr(), "SERVER": server, "ROOT": env.Root, "NOQUORUM": serveWithoutQuorum(t),
 		"GORACE": os.Getenv("GORACE"), "ZK_CONNECT_TIMEOUT": os.Getenv("ZK_CONNECT_TIMEOUT"), "HOME": script.WorkDir, "AppData": script.WorkDir,
 		"SECURE": testcert.Front(t, first, &tls.Config{
 			Certificates: []tls.Certificate{ca.Issue(t, "127.0.0.1").Certificate}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: ca.Pool(),
@@ -100,6 +102,39 @@ func setUpScript(script *testscript.Env) error {
 	}
 	return errors.Join(write("ca.pem", ca.CertPEM), write("cert.pem", client.CertPEM), write("key.pem", client.KeyPEM),
 		write("binary", []byte("\xff\xfe\x00\x1b\r\n")), write("huge", make([]byte, maxInput+1)), write("latin1", []byte("{\n\"a\": \"\xe9\"}")))
+}
+
+// serveWithoutQuorum acts as such a server does: it answers srvr, and drops clients.
+func serveWithoutQuorum(t testing.TB) (addr string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			request := make([]byte, 1024)
+			if n, _ := conn.Read(request); string(request[:n]) == "srvr" {
+				_, _ = io.WriteString(conn, "This ZooKeeper instance is not currently serving requests\n")
+			}
+			_ = conn.Close()
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func FuzzAQuotedWordIsKeptAsTyped(f *testing.F) {
+	f.Add(`{"a": "b\" ]"} C:\temp\ `)
+	f.Fuzz(func(t *testing.T, text string) {
+		_, _ = splitLine(text)
+		if !strings.ContainsAny(text, "'\n") {
+			words, err := splitLine("set '" + text + "'")
+			require.NoError(t, err)
+			require.Equal(t, []string{"set", text}, words)
+		}
+	})
 }
 
 // status CODE PROGRAM ARGS... expects an exit code.

@@ -54,11 +54,11 @@ func (a *app) number(name string, n int64, err error) error {
 }
 
 func (a *app) counterCommand() *cobra.Command {
-	get := a.command(spec{use: "get PATH", short: "Print the value, which is 0 at first"},
-		func(ctx context.Context, path string, _ []string) error {
+	get := a.command(spec{use: "get PATH", short: "Print the value", path: reads},
+		a.existing(func(ctx context.Context, path string, _ []string) error {
 			value, err := counter.New(a.client, path).Get(ctx)
 			return a.number("value", value, err)
-		})
+		}))
 	add := a.command(spec{use: "add PATH [DELTA]", short: "Add DELTA, or 1, and print the sum", args: cobra.RangeArgs(1, 2)},
 		func(ctx context.Context, path string, args []string) error {
 			delta, err := parseInteger(append(args, "1")[0])

@@ -81,7 +81,8 @@ func (a *app) printMessages(ctx context.Context, subscription *pubsub.Subscripti
 		if err == nil && commit {
 			err = subscription.Commit(ctx, m)
 		}
-		if printed++; err != nil || printed == most {
+		printed++
+		if err != nil || printed == most {
 			return err
 		}
 	}

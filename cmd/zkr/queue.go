@@ -19,12 +19,21 @@ func (a *app) queue(path string, options ...queue.Option) *byteQueue {
 	return queue.New(a.client, path, codec.Bytes(), options...)
 }
 
+// queueStats fails where a mistyped path would pass for an empty queue.
+func (a *app) queueStats(ctx context.Context, path string) (queue.Stats, error) {
+	stats, isQueue, err := queue.Inspect(ctx, a.client, path)
+	if err == nil && !isQueue {
+		err = codedError{fmt.Errorf("there is no queue at %s", path), exitNoNode}
+	}
+	return stats, err
+}
+
 func (a *app) queueCommand() *cobra.Command {
 	put := a.sendCommand(spec{use: "put PATH [ITEM...]", short: "Add items"}, func(path string) sender { return a.queue(path).Put })
-	length := a.command(spec{use: "len PATH", short: "Print the number of items"},
+	length := a.command(spec{use: "len PATH", short: "Print the number of items", path: reads},
 		func(ctx context.Context, path string, _ []string) error {
-			n, err := a.queue(path).Len(ctx)
-			return a.number("items", int64(n), err)
+			stats, err := a.queueStats(ctx, path)
+			return a.number("items", int64(stats.Items), err)
 		})
 	letter := func(use, short string, call func(*byteQueue, context.Context, int64) error) *cobra.Command {
 		return a.command(spec{use: use, short: short, args: cobra.ExactArgs(2)}, func(ctx context.Context, path string, args []string) error {
@@ -36,7 +45,7 @@ func (a *app) queueCommand() *cobra.Command {
 		})
 	}
 	return family("queue", "Hand out work, first in, first out", put, a.takeCommand(), a.consumeCommand(), length,
-		a.command(spec{use: "dead PATH", short: "List the dead letters"}, a.listDeadLetters),
+		a.command(spec{use: "dead PATH", short: "List the dead letters", path: reads}, a.listDeadLetters),
 		letter("requeue PATH ID", "Put a dead letter back", (*byteQueue).Requeue),
 		letter("discard PATH ID", "Delete a dead letter", (*byteQueue).Discard))
 }
@@ -112,7 +121,8 @@ func (a *app) consume(ctx context.Context, q *byteQueue, job *job, most limit) e
 		} else {
 			a.notef("the item is given back: %v", err)
 		}
-		if keep = context.AfterFunc(ctx, stop); ctx.Err() != nil || cannotRun != nil || most > 0 && handled == most {
+		keep = context.AfterFunc(ctx, stop)
+		if ctx.Err() != nil || cannotRun != nil || most > 0 && handled == most {
 			stop()
 		}
 		return err
@@ -133,6 +143,9 @@ func (a *app) listDeadLetters(ctx context.Context, path string, _ []string) erro
 		Attempts int       `json:"attempts"`
 		Reason   string    `json:"reason"`
 		content
+	}
+	if _, err := a.queueStats(ctx, path); err != nil {
+		return err
 	}
 	views, listing := []view{}, newTable("ID", "DIED", "ATTEMPTS", "REASON", "ITEM")
 	for letter, err := range a.queue(path).DeadLetters(ctx) {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/subtree"
 )
 
 // A quota is two ordinary nodes, which the server reads and keeps up.
@@ -44,29 +45,26 @@ func (q amounts) encode() []byte {
 }
 
 func (a *app) quotaCommand() *cobra.Command {
-	command := family("quota", "Limit the nodes and bytes below a path, on real ZooKeeper",
-		a.command(spec{use: "ls [PATH]", aliases: []string{"get"}, short: "Show the quotas that concern a path, and their use", args: cobra.MaximumNArgs(1)}, a.listQuotas),
+	return family("quota", "Limit the nodes and bytes below a path, on real ZooKeeper",
+		a.command(spec{use: "ls [PATH]", aliases: []string{"get"}, short: "Show the quotas that concern a path, and their use", args: cobra.MaximumNArgs(1), path: reads}, a.listQuotas),
 		a.quotaSetCommand(),
 		a.command(spec{use: "delete PATH", aliases: []string{"rm"}, short: "Remove a quota"},
 			func(ctx context.Context, path string, _ []string) error { return a.deleteQuota(ctx, path) }))
-	command.SuggestFor = []string{"listquota", "setquota", "delquota"}
-	return command
 }
 
 // quotasAround returns the paths at, above and below target that have a quota.
 func (a *app) quotasAround(ctx context.Context, target string) (paths []string, err error) {
-	tree, err := a.walk(ctx, quotaRoot, anyDepth)
-	if errors.Is(err, zkrecipes.ErrNoNode) {
-		return nil, usagef("quotas are out of reach under a chroot; connect without it")
-	} else if err != nil {
-		return nil, err
-	}
-	for _, node := range tree.paths {
-		if limited, ok := strings.CutSuffix(strings.TrimPrefix(node, quotaRoot), limitsNode); ok && (within(limited, target) || within(target, limited)) {
+	err = a.walk(ctx, quotaRoot, subtree.WalkOptions{}, func(node subtree.Node) error {
+		limited, isLimit := strings.CutSuffix(strings.TrimPrefix(node.Path, quotaRoot), limitsNode)
+		if isLimit && (subtree.Within(limited, target) || subtree.Within(target, limited)) {
 			paths = append(paths, limited)
 		}
+		return nil
+	})
+	if errors.Is(err, zkrecipes.ErrNoNode) {
+		return nil, usagef("quotas are out of reach under a chroot; connect without it")
 	}
-	return paths, tree.denied
+	return paths, err
 }
 
 func (a *app) readAmounts(ctx context.Context, path, node string) (amounts, error) {
@@ -86,6 +84,9 @@ func (a *app) listQuotas(ctx context.Context, target string, _ []string) error {
 		Bytes gauge  `json:"bytes"`
 	}
 	paths, err := a.quotasAround(ctx, target)
+	if err == nil && len(paths) == 0 {
+		_, err = a.stat(ctx, target)
+	}
 	if err != nil {
 		return err
 	}
@@ -132,7 +133,7 @@ func (a *app) quotaSetCommand() *cobra.Command {
 }
 
 func (a *app) setQuota(ctx context.Context, path string, limits amounts) error {
-	if path == "/" || within(path, "/zookeeper") {
+	if path == "/" || subtree.Within(path, "/zookeeper") {
 		return usagef("%s cannot have a quota", path)
 	}
 	others, err := a.quotasAround(ctx, path)

@@ -3,66 +3,12 @@ package main
 import (
 	"context"
 	"fmt"
-	"path"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/zkrecipes/zkrecipes"
 )
-
-func (a *app) lsCommand() *cobra.Command {
-	var recursive bool
-	command := a.command(spec{use: "ls [PATH]", short: "List a node's children", args: cobra.MaximumNArgs(1)},
-		func(ctx context.Context, path string, _ []string) error {
-			if recursive {
-				return a.printTree(ctx, path, anyDepth, lines)
-			}
-			names, err := a.client.Children(ctx, path)
-			if err != nil {
-				return err
-			}
-			return a.result(append([]string{}, names...), lines(names))
-		})
-	command.Flags().BoolVarP(&recursive, "recursive", "r", false, "list the full paths of the node and all below it")
-	command.Flags().BoolVarP(&recursive, "R", "R", false, "as in zkCli and ls")
-	command.Flags().Lookup("R").Hidden = true
-	return command
-}
-
-func (a *app) treeCommand() *cobra.Command {
-	var depth uint16
-	command := a.command(spec{use: "tree [PATH]", short: "Show a node and all below it", args: cobra.MaximumNArgs(1)},
-		func(ctx context.Context, path string, _ []string) error {
-			if depth == 0 {
-				return a.printTree(ctx, path, anyDepth, indented)
-			}
-			return a.printTree(ctx, path, int(depth), indented)
-		})
-	command.Flags().Uint16VarP(&depth, "depth", "d", 0, "show this many `levels` only")
-	return command
-}
-
-func (a *app) printTree(ctx context.Context, root string, depth int, render func(paths []string) string) error {
-	tree, err := a.walk(ctx, root, depth)
-	if err == nil {
-		err = a.result(tree.paths, render(tree.paths))
-	}
-	if err != nil {
-		return err
-	}
-	return tree.denied
-}
-
-func indented(paths []string) string {
-	rows := []string{paths[0]}
-	for _, node := range paths[1:] {
-		depth := strings.Count(strings.TrimPrefix(node, strings.TrimSuffix(paths[0], "/")), "/")
-		rows = append(rows, strings.Repeat("  ", depth)+path.Base(node))
-	}
-	return lines(rows)
-}
 
 type nodeView struct {
 	Path string `json:"path"`
@@ -71,7 +17,7 @@ type nodeView struct {
 }
 
 func (a *app) getCommand() *cobra.Command {
-	return a.command(spec{use: "get PATH", short: "Print a node's data", long: "A file or a pipe gets the exact bytes. A terminal gets control characters spelled out."},
+	return a.command(spec{use: "get PATH", short: "Print a node's data", long: "A file or a pipe gets the exact bytes. A terminal gets control characters spelled out.", path: reads},
 		func(ctx context.Context, path string, _ []string) error {
 			data, stat, err := a.client.Get(ctx, path)
 			if err != nil {
@@ -120,7 +66,7 @@ func (s statView) String() string {
 }
 
 func (a *app) statCommand() *cobra.Command {
-	return a.command(spec{use: "stat PATH", short: "Print a node's metadata"},
+	return a.command(spec{use: "stat PATH", short: "Print a node's metadata", path: reads},
 		func(ctx context.Context, path string, _ []string) error {
 			stat, err := a.stat(ctx, path)
 			if err != nil {
@@ -139,7 +85,21 @@ func (a *app) stat(ctx context.Context, path string) (zkrecipes.Stat, error) {
 	return results[0].Stat, results[0].Err
 }
 
+// existing guards a command that would take a mistyped path for an empty recipe.
+func (a *app) existing(run action) action {
+	return func(ctx context.Context, path string, args []string) error {
+		results, err := a.client.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.StatQuery(path))
+		if err != nil {
+			return err
+		}
+		if err := ignoring(results[1].Err, zkrecipes.ErrNoAuth); err != nil {
+			return err
+		}
+		return run(ctx, path, args)
+	}
+}
+
 func (a *app) syncCommand() *cobra.Command {
-	return a.command(spec{use: "sync", short: "Have the server catch up with its leader", args: cobra.MaximumNArgs(1)},
+	return a.command(spec{use: "sync", short: "Have the server catch up with its leader", args: cobra.MaximumNArgs(1), path: reads},
 		func(ctx context.Context, _ string, _ []string) error { return a.client.Sync(ctx) })
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 )
 
@@ -40,7 +39,7 @@ func (a *app) fork() *app {
 func (a *app) shellCommands() *cobra.Command {
 	root := a.commands()
 	root.CompletionOptions.DisableDefaultCmd = true
-	cd := a.command(spec{use: "cd [PATH]", short: "Change where relative paths start", args: cobra.MaximumNArgs(1)},
+	cd := a.command(spec{use: "cd [PATH]", short: "Change where relative paths start", args: cobra.MaximumNArgs(1), path: reads},
 		func(ctx context.Context, path string, _ []string) error {
 			_, err := a.stat(ctx, path)
 			if err == nil {
@@ -61,7 +60,7 @@ func (a *app) shellCommands() *cobra.Command {
 func (a *app) loginCommand() *cobra.Command {
 	var sasl bool
 	command := &cobra.Command{
-		Use: "login USER", SuggestFor: []string{"addauth"}, Short: "Start a new session as a digest user", Args: cobra.ExactArgs(1),
+		Use: "login USER", Short: "Start a new session as a digest user", Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			a.started = true
 			next := a.server
@@ -90,13 +89,13 @@ func (a *app) loginCommand() *cobra.Command {
 
 // runLine returns the exit code of one line.
 func (a *app) runLine(text string) int {
-	if text = strings.TrimSpace(text); text == "" || text[0] == '#' {
-		return 0
-	}
-	words, err := shellquote.Split(text)
+	words, err := splitLine(text)
 	if err != nil {
 		a.notef("%v", err)
 		return exitUsage
+	}
+	if len(words) == 0 {
+		return 0
 	}
 	line := a.fork()
 	code := line.execute(line.shellCommands(), words)

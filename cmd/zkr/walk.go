@@ -1,87 +1,87 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
-	"path"
-	"slices"
-	"strings"
+
+	"github.com/spf13/cobra"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/subtree"
 )
 
-const (
-	anyDepth  = math.MaxInt
-	walkBatch = 1000
-)
+const anyDepth = math.MaxInt
 
-// subtree is a node and what is below it.
-type subtree struct {
-	paths  []string // each node comes right before its descendants
-	denied error    // the first directory that could not be listed
+func toDepth(depth int) func(subtree.Node) bool {
+	return func(node subtree.Node) bool { return node.Depth >= depth }
 }
 
-func (a *app) walk(ctx context.Context, root string, depth int) (subtree, error) {
-	progress := a.progress("listed")
+// walk visits root and all below it, also the nodes that it may not read, of
+// which it knows only the path. It then fails for the first of those.
+func (a *app) walk(ctx context.Context, root string, options subtree.WalkOptions, visit func(subtree.Node) error) error {
+	progress := a.progress("read")
 	defer progress.done()
-	tree := subtree{paths: []string{root}}
-	for level := tree.paths; len(level) > 0 && depth > 0; depth-- {
-		var below []string
-		for batch := range slices.Chunk(level, walkBatch) {
-			listings, err := a.client.Read(ctx, queries(batch, zkrecipes.ChildrenQuery)...)
-			if err != nil {
-				return tree, err
+	var denied error
+	var unreadable int
+	err := a.buffered(func() error {
+		for node, err := range subtree.Walk(ctx, a.client, root, options) {
+			if errors.Is(err, zkrecipes.ErrNoAuth) {
+				unreadable++
+				denied = cmp.Or(denied, err)
+			} else if err != nil {
+				return err
 			}
-			for i, listing := range listings {
-				switch {
-				case listing.Err == nil, batch[i] != root && errors.Is(listing.Err, zkrecipes.ErrNoNode):
-				case !errors.Is(listing.Err, zkrecipes.ErrNoAuth):
-					return tree, listing.Err
-				case tree.denied == nil:
-					tree.denied = listing.Err
-				}
-				for _, name := range listing.Children {
-					below = append(below, path.Join(batch[i], name))
-				}
+			if err := visit(node); err != nil {
+				return err
 			}
-			progress.add(len(batch))
+			progress.add(1)
 		}
-		tree.paths, level = append(tree.paths, below...), below
-	}
-	slices.SortFunc(tree.paths, inTreeOrder)
-	return tree, nil
-}
-
-// inTreeOrder sorts as if a slash were the lowest character.
-func inTreeOrder(a, b string) int {
-	for i := range min(len(a), len(b)) {
-		switch {
-		case a[i] == b[i]:
-		case a[i] == '/':
-			return -1
-		case b[i] == '/':
-			return 1
-		default:
-			return int(a[i]) - int(b[i])
-		}
-	}
-	return len(a) - len(b)
-}
-
-func queries(paths []string, query func(string) zkrecipes.Query) []zkrecipes.Query {
-	all := make([]zkrecipes.Query, len(paths))
-	for i, path := range paths {
-		all[i] = query(path)
-	}
-	return all
-}
-
-func within(path, dir string) bool { return dir == "/" || strings.HasPrefix(path+"/", dir+"/") }
-
-func ignoring(err, harmless error) error {
-	if errors.Is(err, harmless) {
 		return nil
+	})
+	if err == nil && unreadable > 1 {
+		return fmt.Errorf("%d nodes could not be read; the first: %w", unreadable, denied)
 	}
-	return err
+	return cmp.Or(err, denied)
+}
+
+// buffered saves a write for each line of long output that goes to a file or a pipe.
+func (o *output) buffered(print func() error) error {
+	if !o.exact {
+		return print()
+	}
+	direct := o.stdout
+	buffer := bufio.NewWriterSize(direct, 64<<10)
+	o.stdout = buffer
+	err := print()
+	o.stdout = direct
+	return cmp.Or(err, buffer.Flush())
+}
+
+// dryRun is the --dry-run of a command that changes many nodes.
+type dryRun bool
+
+func (d *dryRun) addFlag(command *cobra.Command) *cobra.Command {
+	command.Flags().BoolVar((*bool)(d), "dry-run", false, "check, print what would be done, and change nothing")
+	return command
+}
+
+// changeMany gives change a function to call for each node. In a dry run that
+// prints the node, and otherwise it counts progress.
+func (a *app) changeMany(dry dryRun, action, done string, change func(each func(path string)) error) error {
+	if dry {
+		return a.buffered(func() error {
+			return change(func(path string) { _ = a.action(action, path) })
+		})
+	}
+	progress := a.progress(done)
+	defer progress.done()
+	return change(func(string) { progress.add(1) })
+}
+
+func (o *output) action(action, path string) error {
+	return o.result(map[string]string{"action": action, "path": path}, action+" "+oneLine(path))
 }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 
@@ -20,14 +22,21 @@ func (l *limit) addFlag(command *cobra.Command, usual uint) *cobra.Command {
 
 // update is one value of a stream, ready to print.
 type update struct {
-	value any
-	text  string
-	stale bool
-	err   error
+	value   any
+	text    string
+	data    []byte // for a file or a command
+	missing bool
+	stale   bool
+	err     error
 }
 
-// follow prints a stream until it fails, reaches its limit or ctx ends.
-func follow[T any](ctx context.Context, a *app, most limit, stream iter.Seq[T], describe func(T) update) error {
+// errSkipped is a handler's word for an update that does not count.
+var errSkipped = errors.New("skipped")
+
+func (a *app) print(u update) error { return a.record(u.value, []byte(u.text)) }
+
+// follow handles a stream until it fails, reaches its limit or ctx ends.
+func follow[T any](ctx context.Context, a *app, most limit, handle func(update) error, stream iter.Seq[T], describe func(T) update) error {
 	var printed limit
 	for item := range stream {
 		switch u := describe(item); {
@@ -37,11 +46,13 @@ func follow[T any](ctx context.Context, a *app, most limit, stream iter.Seq[T], 
 		case u.stale:
 			a.notef("the connection is lost; reconnecting")
 		default:
-			if err := a.record(u.value, []byte(u.text)); err != nil {
-				return err
+			err := handle(u)
+			if errors.Is(err, errSkipped) {
+				continue
 			}
-			if printed++; printed == most {
-				return nil
+			printed++
+			if err != nil || printed == most {
+				return err
 			}
 		}
 	}
@@ -49,24 +60,28 @@ func follow[T any](ctx context.Context, a *app, most limit, stream iter.Seq[T], 
 }
 
 func (a *app) watchCommand() *cobra.Command {
-	var most limit
+	var react reaction
 	var children, recursive bool
 	command := a.command(spec{
-		use: "watch PATH", short: "Print a node's state, and then each change", zkCli: []string{"addWatch"}, waits: true,
-		long: "The node need not exist. Quick changes may be merged.",
-	}, func(ctx context.Context, path string, _ []string) error {
+		use: "watch PATH [-- COMMAND...]", short: "Print a node's state, and then each change", args: pathAndMaybeCommand, path: reads, waits: true,
+		long: "The node need not exist. Quick changes may be merged.\n\n" + reactionHelp,
+	}, func(ctx context.Context, path string, argv []string) error {
+		handle, err := react.handler(ctx, a, path, argv)
 		switch {
+		case err != nil:
+			return err
 		case children:
-			return follow(ctx, a, most, a.client.WatchChildren(ctx, path), describeChildren)
+			return follow(ctx, a, react.most, handle, a.client.WatchChildren(ctx, path), describeChildren)
 		case recursive:
-			return follow(ctx, a, most, a.treeEvents(ctx, path), func(u update) update { return u })
+			return follow(ctx, a, react.most, handle, a.treeEvents(ctx, path), func(u update) update { return u })
 		}
-		return follow(ctx, a, most, a.client.WatchNode(ctx, path), describeNode)
+		return follow(ctx, a, react.most, handle, a.client.WatchNode(ctx, path), describeNode)
 	})
 	command.Flags().BoolVarP(&children, "children", "c", false, "watch the names of the children")
 	command.Flags().BoolVarP(&recursive, "recursive", "r", false, "print an event for each change at or below the node")
 	command.MarkFlagsMutuallyExclusive("children", "recursive")
-	return most.addFlag(command, 0)
+	react.addFlags(command).MarkFlagsMutuallyExclusive("output", "recursive")
+	return command
 }
 
 const missing = "missing"
@@ -82,7 +97,7 @@ func describeNode(node zkrecipes.NodeState) update {
 		view.content, view.Stat = contentOf(node.Data), new(viewStat(node.Stat))
 		text = fmt.Sprintf("version %d: %s", node.Stat.Version, oneLine(string(node.Data)))
 	}
-	return update{view, text, node.Stale, node.Err}
+	return update{value: view, text: text, data: node.Data, missing: !node.Exists, stale: node.Stale, err: node.Err}
 }
 
 func describeChildren(dir zkrecipes.ChildrenState) update {
@@ -94,7 +109,7 @@ func describeChildren(dir zkrecipes.ChildrenState) update {
 	if dir.Exists {
 		text = bracketed(dir.Names)
 	}
-	return update{view, text, dir.Stale, dir.Err}
+	return update{value: view, text: text, data: []byte(lines(dir.Names)), missing: !dir.Exists, stale: dir.Stale, err: dir.Err}
 }
 
 var eventNames = map[zkrecipes.EventType]string{
@@ -102,7 +117,17 @@ var eventNames = map[zkrecipes.EventType]string{
 }
 
 func treeEvent(name, path string) update {
-	return update{value: map[string]string{"event": name, "path": path}, text: name + " " + oneLine(path)}
+	text := name + " " + oneLine(path)
+	return update{value: map[string]string{"event": name, "path": path}, text: text, data: []byte(text + "\n")}
+}
+
+// watchTree also reads the root, as the server would keep silent about a node that we may not read.
+func (a *app) watchTree(ctx context.Context, root string, watcher *zkrecipes.Watcher) error {
+	results, err := a.client.Read(ctx, zkrecipes.TreeQuery(root, watcher), zkrecipes.DataQuery(root))
+	for _, result := range results {
+		err = cmp.Or(err, ignoring(result.Err, zkrecipes.ErrNoNode))
+	}
+	return err
 }
 
 // treeEvents says "watching" each time that it has set the watch: changes before that were missed.
@@ -112,13 +137,9 @@ func (a *app) treeEvents(ctx context.Context, root string) iter.Seq[update] {
 		defer watcher.Close()
 		for reset := true; ; {
 			if reset {
-				// The server would keep silent about a node that we may not read.
-				results, err := a.client.Read(ctx, zkrecipes.TreeQuery(root, watcher), zkrecipes.DataQuery(root))
-				for i := 0; err == nil && i < len(results); i++ {
-					err = ignoring(results[i].Err, zkrecipes.ErrNoNode)
-				}
 				start := treeEvent("watching", root)
-				if start.err = err; !yield(start) || err != nil {
+				start.err = a.watchTree(ctx, root, watcher)
+				if !yield(start) || start.err != nil {
 					return
 				}
 			}
