@@ -15,30 +15,6 @@ import (
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 
-// relay passes a connection to the server. Each request after the handshake
-// goes through edit, which may change it or return false to hang up.
-func (n *network) relay(client net.Conn, edit func(request []byte) bool) {
-	server, err := n.server.Dial(context.Background(), "", "")
-	if err != nil {
-		return
-	}
-	replied := make(chan struct{})
-	go func() {
-		defer close(replied)
-		_, _ = io.Copy(client, server)
-	}()
-	for first := true; ; first = false {
-		request, err := wire.ReadFrame(client, nil, wire.MaxFrame)
-		if err != nil || !first && edit != nil && !edit(request) {
-			break
-		}
-		_, _ = server.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(request))), request...))
-	}
-	time.Sleep(time.Millisecond) // lets the last replies out
-	server.Close()
-	<-replied
-}
-
 func opOf(request []byte) wire.OpCode { return wire.OpCode(binary.BigEndian.Uint32(request[4:])) }
 
 func TestAServerThatLacksARequestIsRefusedAtOnce(t *testing.T) {
