@@ -32,6 +32,9 @@ func Connect(ctx context.Context, servers string, options ...Option) (*Client, e
 	}
 	target := strings.Join(config.Servers, ",") + config.Chroot
 	for _, apply := range options {
+		if apply == nil {
+			return nil, zkconn.Named("connect", target, zkconn.Because(ErrInvalidArgument, "an option is nil"))
+		}
 		if err := apply(&config); err != nil {
 			return nil, zkconn.Named("connect", target, zkconn.Because(ErrInvalidArgument, "%w", err))
 		}

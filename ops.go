@@ -80,7 +80,9 @@ func WithNodeACL(acl ...ACL) CreateOption {
 func CreateOp(path string, data []byte, options ...CreateOption) Op {
 	op := Op{Kind: OpCreate, Path: path, Data: data}
 	for _, apply := range options {
-		apply(&op)
+		if apply != nil {
+			apply(&op)
+		}
 	}
 	if op.TTL != 0 && op.Mode == Persistent {
 		op.Mode = zkconn.PersistentTTL

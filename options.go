@@ -37,6 +37,7 @@ func defaultConfig() settings {
 			MaxDelay:       time.Second,
 			Logger:         zap.NewNop(),
 		},
+		WallClock:  func(now time.Time) time.Time { return now.Round(0) },
 		MaxRequest: wire.MaxFrame,
 	}
 }

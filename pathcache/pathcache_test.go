@@ -184,7 +184,7 @@ func TestLoadsMoreThan64kChildrenInFewRequests(t *testing.T) {
 	populate(t, writer, "/p", size)
 	cache := open(t, reader, "/p")
 	require.Equal(t, size, cache.Snapshot().Len())
-	require.Less(t, reader.Requests(), size/50)
+	require.Less(t, reader.Requests(), size/25, "one multiRead for 128 nodes, and one sample of their size for 32")
 	require.LessOrEqual(t, env.Watches(), 2)
 	cache.Close()
 	require.NoError(t, writer.DeleteAll(zktest.Context(t), "/p"))

@@ -70,6 +70,9 @@ type Txn struct {
 	// AnySession moves the transaction to the next session if the present one
 	// ends with the transaction surely not applied.
 	AnySession bool
+	// SameConnection fails the transaction with [ErrConnectionLost] rather than
+	// send it after an outage, in which what it was based on may have been replaced.
+	SameConnection bool
 	// Repeatable promises that running the transaction twice does no harm, but
 	// for its ephemeral nodes, which are never doubled. That saves the receipt.
 	Repeatable bool

@@ -121,6 +121,9 @@ func Unescape(name string) string {
 	return name
 }
 
+// TurnsName is the directory below a node in which its contended writers wait.
+const TurnsName = ".zkrecipes-turns"
+
 // KeepName is the persistent child that stops the server from sweeping a lock's
 // container once something is stored there. Curator and zk.Lock sort it last in
 // line, where it is in nobody's way.

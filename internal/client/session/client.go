@@ -22,13 +22,14 @@ import (
 
 // Client outlives its sessions.
 type Client struct {
-	config  Config
-	metrics *metrics
-	states  stateFeed
-	logs    logQueue
-	current atomic.Pointer[Session]
-	life    context.Context
-	end     context.CancelCauseFunc
+	config      Config
+	metrics     *metrics
+	states      stateFeed
+	logs        logQueue
+	current     atomic.Pointer[Session]
+	subjectSize atomic.Int64 // of the client certificate
+	life        context.Context
+	end         context.CancelCauseFunc
 
 	mu      sync.Mutex // orders starting a worker against Close
 	workers sync.WaitGroup
@@ -37,6 +38,7 @@ type Client struct {
 // Connect returns once the first session stands.
 func Connect(ctx context.Context, config Config) (*Client, error) {
 	c := &Client{config: config}
+	c.config.TLS = measuringSubjects(config.TLS, &c.subjectSize)
 	c.life, c.end = context.WithCancelCause(context.Background())
 	var err error
 	if c.metrics, err = newMetrics(config.Telemetry.Meter); err != nil {

@@ -21,6 +21,7 @@ type Config struct {
 	ACL         []zk.ACL
 	MaxRequest  int
 	GiveUpAfter time.Duration
+	WallClock   func(now time.Time) time.Time // the reading of now that goes on during a suspend
 	Telemetry   zkconn.Telemetry
 }
 
@@ -72,7 +73,3 @@ func (c *Config) explain(err error) error {
 	}
 	return zkconn.Because(err, "credentials may be missing; if not, "+grant)
 }
-
-// maxRecord is the largest log record that we let a server write. It reads back
-// twice its request limit, and cannot restart from a larger record.
-func (c *Config) maxRecord() int { return c.MaxRequest * 3 / 2 }

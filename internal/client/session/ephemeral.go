@@ -13,12 +13,13 @@ import (
 
 // ephemeral is the session's side of a [zkconn.OwnedNode].
 type ephemeral struct {
-	handle  *zkconn.OwnedNode
-	session *Session
-	path    string // as the server knows it
-	zxid    int64
-	created time.Time
-	gone    chan struct{}
+	handle   *zkconn.OwnedNode
+	session  *Session
+	path     string // as the server knows it
+	zxid     int64
+	numbered bool // its name comes back only with its directory
+	created  time.Time
+	gone     chan struct{}
 
 	// The session's mutex guards these.
 	onLoss     zkconn.OnLoss
@@ -183,12 +184,11 @@ func (e *ephemeral) vacate(gone bool) {
 	}
 }
 
-// pin admits one guarded write, if the node still stands. It looks at the clock
-// because a process that was paused gets here before its timers fire.
+// pin admits one guarded write, if the node still stands.
 func (e *ephemeral) pin() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.ended || e.held != nil && !time.Now().Before(*e.session.holds.leaseEnd.Load()) {
+	if e.ended || e.held != nil && !e.session.leaseStands() {
 		return false
 	}
 	e.unsettled++

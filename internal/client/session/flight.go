@@ -3,7 +3,6 @@ package session
 import (
 	"slices"
 
-	"github.com/zkrecipes/zkrecipes/internal/client/driver"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -16,6 +15,7 @@ const (
 
 // flight is the batches that are on the wire. There is one at a time.
 type flight struct {
+	pipe       *pipe
 	batches    []*batch
 	unanswered int
 	again      []*write // surely not applied, and to be sent once more
@@ -23,19 +23,20 @@ type flight struct {
 
 func (s *Session) sendWrites() {
 	q := &s.writes
-	for q.flight == nil && q.state.mayWrite() && q.length() > 0 {
-		s.startFlight()
+	for progress := true; progress && q.flight == nil && q.state.mayWrite() && q.length() > 0; {
+		progress = s.startFlight()
 	}
-	switch q.state {
-	case inquiryDue:
+	switch {
+	case q.state == inquiryDue && (q.flight == nil || q.flight.pipe != s.pipe):
 		s.startInquiry()
-	case justInquired:
+	case q.state == justInquired && s.receipts.creating == 0:
 		q.state = settled
 	}
 }
 
 // startFlight sends the head of the queue, or finishes it, or calls for an inquiry.
-func (s *Session) startFlight() {
+// It returns false if the head must wait for a receipt.
+func (s *Session) startFlight() (progress bool) {
 	q := &s.writes
 	for _, w := range q.removals {
 		if !s.owns(w.removes) {
@@ -43,16 +44,24 @@ func (s *Session) startFlight() {
 		}
 	}
 	next := planFlight(q.all(), limits{
-		batchBytes: min(maxMergedBytes, s.config.MaxRequest/2),
-		receipts:   maxReceipts,
-		pathBytes:  s.config.maxRecord() - s.owned.pathBytes,
+		batchBytes:  min(maxMergedBytes, s.config.MaxRequest/2),
+		batchWrites: q.failures.batchWrites(),
+		quota:       s.quotas,
+		receipts:    len(s.receipts.usable()),
+		pathBytes:   s.config.maxRecord() - s.owned.pathBytes,
 	})
 	q.drop(next.taken)
 	if len(next.batches) == 0 && next.obstacle == tooManyPaths {
 		s.refusePaths(next.next)
-		return
+		return true
 	}
-	f := &flight{}
+	if w := next.next; next.obstacle == noReceipt {
+		w.withoutReceipt = !s.createReceipts(w.ops[len(w.ops)-1].Path)
+		if next.taken == 0 {
+			return w.withoutReceipt
+		}
+	}
+	f := &flight{pipe: s.pipe}
 	for _, planned := range next.batches {
 		if b := s.checkGuards(planned); len(b.writes) > 0 {
 			f.batches = append(f.batches, b)
@@ -61,6 +70,7 @@ func (s *Session) startFlight() {
 	if len(f.batches) > 0 {
 		s.sendFlight(f)
 	}
+	return true
 }
 
 // refusePaths is for a write whose ephemeral nodes would be too many. Closing a
@@ -97,7 +107,7 @@ func (s *Session) sendFlight(f *flight) {
 	receipts := 0
 	for _, b := range f.batches {
 		if b.needsReceipt {
-			b.receipt = s.receiptFor(receipts, b.writes[0])
+			b.receipt = s.receipts.ready[receipts]
 			receipts++
 		}
 		s.sendBatch(f, b)
@@ -107,11 +117,14 @@ func (s *Session) sendFlight(f *flight) {
 		for _, w := range b.writes {
 			if len(w.then) > 0 {
 				w.pipelined = newReadCall(w.then)
-				reads.add(w.pipelined, len(w.then))
+				reads.addAll(w.pipelined)
 			}
 		}
 	}
 	reads.flush()
+	if len(f.batches[0].writes) > 1 {
+		s.refreshQuotas()
+	}
 }
 
 func (w *write) ephemeralPathBytes() (total int) {
@@ -151,110 +164,6 @@ func (s *Session) sendBatch(f *flight, b *batch) {
 	}, settle)
 }
 
-func (s *Session) batchAnswered(f *flight, b *batch, answer *reply) {
-	b.answered = true
-	failedAt, code := answer.failure()
-	complete := len(answer.results) == b.firstOp()+b.ops
-	if len(b.writes) > 1 {
-		defer func() { s.writes.mergeFailed = code != wire.OK }()
-	}
-	switch {
-	case code == wire.OK && complete:
-		if b.receipt != nil {
-			b.receipt.advance()
-		}
-		position := b.firstOp()
-		for _, w := range b.writes {
-			s.applied(w, answer.zxid, position, answer.results[position:])
-			position += len(w.ops)
-		}
-	case !complete:
-		// The server refused the request as a whole, so nobody in particular is to blame.
-		if code == wire.OK {
-			code = wire.ErrMarshalling
-		}
-		s.batchFailed(f, b, -1, code)
-	case failedAt < b.firstOp():
-		s.receiptRefused(b.receipt, code)
-		f.retry(b.writes...)
-	default:
-		s.batchFailed(f, b, failedAt-b.firstOp(), code)
-	}
-}
-
-// batchFailed makes an error final only for the batch's first write. A later
-// one may have tripped on an earlier one, which is now rolled back.
-func (s *Session) batchFailed(f *flight, b *batch, failedAt int, code wire.ErrCode) {
-	writes := b.writes
-	if first := writes[0]; len(writes) == 1 || failedAt >= 0 && failedAt < len(first.ops) {
-		if first.dropAnnouncement() {
-			f.retry(writes...)
-			return
-		}
-		first.leaveFlight()
-		s.finishWrite(first, failedAt, driver.FromCode(code))
-	}
-	// A multi reports only its first failure. Where there are many, sending each
-	// write alone finds them all in one round trip.
-	start := 0
-	for _, w := range writes {
-		end := start + len(w.ops)
-		if s.writes.mergeFailed || failedAt < 0 || start <= failedAt && failedAt < end {
-			w.company = max(w.company, alone)
-		}
-		start = end
-		if w.inFlight {
-			f.retry(w)
-		}
-	}
-}
-
-// leaveFlight records that the server will not act on the last attempt any more.
-func (w *write) leaveFlight() {
-	w.inFlight = false
-	unpin(w.guards)
-}
-
-func (f *flight) retry(writes ...*write) {
-	for _, w := range writes {
-		w.leaveFlight()
-		if !w.finished {
-			w.pipelined = nil
-			f.again = append(f.again, w)
-		}
-	}
-}
-
-// applied hands a write its results. One with an error stands for a result that was lost.
-func (s *Session) applied(w *write, zxid int64, position int, found []wire.Result) {
-	w.leaveFlight()
-	w.confirmDeletes()
-	results := make([]zkconn.Result, len(w.ops))
-	for i := range w.ops {
-		op, result := &w.ops[i], &results[i]
-		*result = zkconn.Result{Path: op.Path, Stat: found[i].Stat, Zxid: zxid}
-		switch {
-		case found[i].Err != wire.OK:
-			result.Err = zkconn.ErrResultLost
-		case op.Code == wire.OpDelete:
-			s.forgetPath(op.Path)
-		case op.Code.IsCreate():
-			result.Path = found[i].Path
-			if op.Mode.IsEphemeral() {
-				node := s.adopt(result.Path, zxid, position+i)
-				result.Node = node.handle
-				if w.finished {
-					s.discard(node)
-				}
-			}
-		}
-	}
-	if !w.finished {
-		w.zxid, w.results = zxid, results
-		s.finishWrite(w, -1, nil)
-	}
-}
-
 // endFlight is for a flight whose every write has an outcome.
 func (s *Session) endFlight(f *flight) {
 	q := &s.writes
@@ -262,14 +171,18 @@ func (s *Session) endFlight(f *flight) {
 	for _, b := range f.batches {
 		q.expected += len(b.writes)
 	}
-	// Removals led the flight.
-	removals := 0
-	for removals < len(f.again) && f.again[removals].removes != nil {
-		removals++
+	var removals, others []*write
+	for _, w := range f.again {
+		if w.removes != nil {
+			removals = append(removals, w)
+		} else {
+			others = append(others, w)
+		}
 	}
-	q.removals = slices.Insert(q.removals, 0, f.again[:removals]...)
-	q.waiting = slices.Insert(q.waiting, 0, f.again[removals:]...)
-	if q.length() > 0 {
+	s.failStranded(others)
+	q.removals = slices.Insert(q.removals, 0, removals...)
+	q.waiting = slices.Insert(q.waiting, 0, others...)
+	if q.length() > 0 || q.state == inquiryDue {
 		s.wakePump()
 	}
 }

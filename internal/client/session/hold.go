@@ -30,7 +30,8 @@ var errProbeUnanswered = errors.New("the server did not answer a probe")
 // holds nothing sends no probes.
 type holdTable struct {
 	lease     lease
-	leaseEnd  atomic.Pointer[time.Time] // for guards, which other sessions may send
+	leaseEnd  atomic.Pointer[leaseEnd]
+	suspended time.Duration // as last noticed
 	held      map[*ephemeral]struct{}
 	waiting   int           // callers of Hold that need a longer lease
 	renewed   chan struct{} // wakes them
@@ -50,6 +51,7 @@ func (c *Client) Hold(ctx context.Context, handle *zkconn.OwnedNode, onLoss zkco
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for {
+		s.enforceLease(time.Now())
 		switch {
 		case node.ended:
 			return nil, zkconn.Named("hold", node.handle.Path(), zkconn.ErrLost)
@@ -88,6 +90,9 @@ func (s *Session) grant(ctx context.Context, node *ephemeral, onLoss zkconn.OnLo
 	s.holds.held[node] = struct{}{}
 	s.publishLease()
 	node.begin(ctx, onLoss)
+	if onLoss == zkconn.KeepOnLoss && len(s.receipts.ready) == 0 {
+		s.createReceipts(node.path) // so that the release need not wait for one
+	}
 	node.watchTimer = s.after(zkconn.EvidenceLife, func() {
 		if !node.ended {
 			s.workers.Go(func() { s.watchOwn(s.life, node) })
@@ -131,7 +136,7 @@ func (s *Session) heard(sent time.Time, passedQuorum bool) {
 
 func (s *Session) publishLease() {
 	h := &s.holds
-	if end, known := h.lease.end(), h.leaseEnd.Load(); known == nil || !known.Equal(end) {
+	if end, known := (leaseEnd{h.lease.end(), h.suspended}), h.leaseEnd.Load(); known == nil || *known != end {
 		h.leaseEnd.Store(new(end))
 	}
 }
@@ -145,11 +150,11 @@ func (s *Session) tendLease() {
 	if !h.timerSet {
 		return
 	}
-	next := now.Add(h.lease.sixteenths(4))
+	next := now.Add(min(h.lease.sixteenths(4), suspendPoll))
 	if end := h.lease.end(); end.After(now) {
 		next = earlier(next, end)
 	}
-	if s.pipe != nil && h.probeSent.IsZero() && !now.Before(h.lease.nextProbe()) {
+	if s.pipe != nil && h.probeSent.IsZero() && !now.Before(s.nextProbe()) {
 		s.sendProbe(now)
 	}
 	if !h.probeSent.IsZero() {
@@ -160,11 +165,13 @@ func (s *Session) tendLease() {
 			s.disconnect(errProbeUnanswered)
 		}
 	} else if s.pipe != nil {
-		next = earlier(next, h.lease.nextProbe())
+		next = earlier(next, s.nextProbe())
 	}
 	stop(h.timer)
 	h.timer = s.after(next.Sub(now), s.tendLease)
 }
+
+func (s *Session) nextProbe() time.Time { return later(s.holds.lease.nextProbe(), s.throttle.until) }
 
 func (s *Session) sendProbe(now time.Time) {
 	s.holds.probeSent = now
@@ -173,7 +180,7 @@ func (s *Session) sendProbe(now time.Time) {
 		if answer == nil {
 			return
 		}
-		if _, code := answer.failure(); !passedQuorum(code) {
+		if _, code := answer.failure(); !answer.passedQuorum && !answer.throttled() {
 			s.disconnect(driver.FromCode(code))
 		}
 		s.tendLease()
@@ -183,6 +190,7 @@ func (s *Session) sendProbe(now time.Time) {
 
 // enforceLease is also for callers that may be ahead of the timer, as after a pause.
 func (s *Session) enforceLease(now time.Time) {
+	s.noticeSuspend(now)
 	if !now.Before(s.holds.lease.end()) {
 		s.loseHolds(leaseRanOut)
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const sequenceDigits = 10
@@ -100,6 +102,11 @@ func (in *inquiry) conclude(answers []wire.Result) findings {
 		}
 	}
 	matches, orphans := in.matchOrphans()
+	for _, path := range in.unknown() {
+		if in.stats[path].EphemeralOwner == in.sessionID {
+			orphans[path] = true
+		}
+	}
 	found := findings{orphans: map[string]int64{}}
 	for path := range orphans {
 		found.orphans[path] = in.stats[path].Czxid
@@ -141,41 +148,52 @@ func (in *inquiry) readReceipts(answers []wire.Result) {
 		if d.receipt == nil {
 			continue
 		}
-		stamped, found := answers[0], answers[1]
+		found := answers[1]
 		answers = answers[2:]
 		switch ours := found.Err == wire.OK && found.Stat.EphemeralOwner == in.sessionID; {
 		case ours && bytes.Equal(found.Data, serialBytes(d.serial)):
 			d.verdict, d.zxid = wasApplied, found.Stat.Mzxid
 		case ours && bytes.Equal(found.Data, serialBytes(0)):
 			d.verdict = notApplied
-		case !d.receipt.exists && stamped.Err != wire.OK && stamped.Err != wire.ErrNodeExists:
-			d.verdict = notApplied // the directory takes no receipt, so it failed the batch too
 		}
 	}
 }
 
 func (in *inquiry) statQuestions() (questions []wire.Op) {
-	paths := map[string]bool{}
-	searched := map[string]bool{}
+	paths, prefixes := map[string]bool{}, map[string]wire.Op{}
 	for _, d := range in.doubts {
 		for _, w := range d.writes {
 			for _, op := range w.ops {
-				if op.Code == wire.OpSetData && d.verdict == wasApplied {
+				// A fixed name that we know may have been deleted, and made again by the write.
+				if op.Code == wire.OpSetData && d.verdict == wasApplied || op.Mode == zkconn.Ephemeral {
 					paths[op.Path] = true
 				}
-				if op.Mode.IsEphemeral() && !searched[createKey(op)] {
-					searched[createKey(op)] = true
-					for _, path := range in.madeBy(op) {
-						paths[path] = true
-					}
+				if op.Mode == zkconn.EphemeralSequential {
+					prefixes[op.Path] = op
 				}
 			}
 		}
+	}
+	for _, op := range prefixes {
+		for _, path := range in.madeBy(op) {
+			paths[path] = true
+		}
+	}
+	for _, path := range in.unknown() {
+		paths[path] = true
 	}
 	for path := range paths {
 		questions = append(questions, wire.Op{Code: wire.OpExists, Path: path})
 	}
 	return questions
+}
+
+// unknown lists the session's nodes that no reply has told us of.
+func (in *inquiry) unknown() []string {
+	return slices.DeleteFunc(slices.Clone(in.owned), func(path string) bool {
+		_, known := in.known[path]
+		return known || isReceipt(zpath.Base(path))
+	})
 }
 
 // createKey is equal for creates whose nodes cannot be told apart by name.

@@ -29,7 +29,7 @@ func drawLostFlight(t *rapid.T) lostFlight {
 	f.late = f.batches[arrived:]
 	for i, b := range f.batches {
 		if b.needsReceipt {
-			b.receipt, b.serial = &receipt{path: fmt.Sprint("/zookeeper/receipt-", i), exists: true}, uint64(i+1)
+			b.receipt, b.serial = &receipt{path: fmt.Sprintf("/zookeeper/%s%016x-%d", receiptPrefix, modelSession, i)}, uint64(i+1)
 			f.ask(create(b.receipt.path, zkconn.Ephemeral))
 		}
 	}

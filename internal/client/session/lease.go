@@ -56,6 +56,11 @@ func (l *lease) answered(sent, now time.Time, passedQuorum bool) {
 	}
 }
 
+// rewind makes all that is known older by time that the monotonic clock missed.
+func (l *lease) rewind(missed time.Duration) {
+	l.vouched, l.lastWrite, l.contacts = l.vouched.Add(-missed), l.lastWrite.Add(-missed), nil
+}
+
 // end leaves a margin for late timers and drifting clocks.
 func (l *lease) end() time.Time { return l.vouched.Add(l.sixteenths(15)) }
 

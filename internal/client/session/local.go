@@ -25,19 +25,13 @@ func (s *Session) recognizeLocalSession(answer *reply) {
 
 // ownsNodes is proof that the leader knows the session.
 func (s *Session) ownsNodes() bool {
-	return len(s.owned.byPath) > 0 || slices.ContainsFunc(s.receipts.slots[:], func(r *receipt) bool { return r != nil && r.exists })
+	return len(s.owned.byPath) > 0 || len(s.receipts.ready) > 0
 }
 
 func (b *batch) createsEphemeralAt(index int) bool {
-	if index < b.firstOp() {
-		return true // its receipt
+	if index < b.firstOp() || index >= b.firstOp()+b.ops {
+		return false
 	}
-	index -= b.firstOp()
-	for _, w := range b.writes {
-		if index < len(w.ops) {
-			return w.ops[index].Mode.IsEphemeral()
-		}
-		index -= len(w.ops)
-	}
-	return false
+	write, op := b.locate(index - b.firstOp())
+	return b.writes[write].ops[op].Mode.IsEphemeral()
 }

@@ -73,7 +73,7 @@ func drawQueue(t *rapid.T, most int) []*write {
 			create("/a/e-", zkconn.EphemeralSequential), create("/b/e-", zkconn.EphemeralSequential),
 			create("/a/fixed", zkconn.Ephemeral), create("/a/p-", zkconn.PersistentSequential), create("/b/p", zkconn.Persistent),
 			{Code: wire.OpSetData, Path: "/a", Version: wire.AnyVersion}, {Code: wire.OpSetData, Path: "/b", Version: 0},
-			deleteOp("/b/p"),
+			deleteOp("/b/p"), deleteOp("/b"), create("/b/p/c", zkconn.Persistent), deleteOp("/a/p-0000000000"),
 		}), 1, 3).Draw(t, "ops")
 		for i := range ops {
 			ops[i].Data = fmt.Append(nil, serial)
@@ -88,8 +88,9 @@ func drawQueue(t *rapid.T, most int) []*write {
 
 func drawLimits(t *rapid.T) limits {
 	return limits{
-		batchBytes: rapid.IntRange(1, 20_000).Draw(t, "batch bytes"),
-		receipts:   rapid.IntRange(1, maxReceipts).Draw(t, "receipts"),
-		pathBytes:  rapid.IntRange(100, 20_000).Draw(t, "path bytes"),
+		batchBytes:  rapid.IntRange(1, 20_000).Draw(t, "batch bytes"),
+		batchWrites: rapid.SampledFrom([]int{maxMergedOps, 1, 3}).Draw(t, "batch writes"),
+		receipts:    rapid.IntRange(1, maxReceipts).Draw(t, "receipts"),
+		pathBytes:   rapid.IntRange(100, 20_000).Draw(t, "path bytes"),
 	}
 }

@@ -17,6 +17,15 @@ type ownedNodes struct {
 	pathBytes int
 }
 
+func (o *ownedNodes) hasFixedName() bool {
+	for _, node := range o.byPath {
+		if !node.hasUniqueName() {
+			return true
+		}
+	}
+	return false
+}
+
 func (o *ownedNodes) add(node *ephemeral) {
 	dir := zpath.Parent(node.path)
 	if o.byDir[dir] == nil {

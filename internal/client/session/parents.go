@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
@@ -48,39 +47,9 @@ func (c *Client) revise(ctx context.Context, txn zkconn.Txn, asked, steps []step
 	case missing && len(c.creatableAbove(txn.Ops[failed.source], asked[failed.source].Path)) > 0:
 		return c.addParents(ctx, txn, asked)
 	case errors.Is(failure, zkconn.ErrNotEmpty) && !failed.implied:
-		return c.deleteKeeps(ctx, steps, failedAt)
+		return c.deleteHidden(ctx, steps, failedAt)
 	}
 	return nil, nil
-}
-
-// deleteKeeps deletes the hidden child of the failed step's node, and of those
-// deleted after it. It returns nil if that is not why the step failed.
-func (c *Client) deleteKeeps(ctx context.Context, steps []step, failedAt int) ([]step, error) {
-	var reads []read
-	for _, step := range steps[failedAt:] {
-		if step.Code == wire.OpDelete {
-			reads = append(reads, read{code: wire.OpGetData, path: zpath.Join(step.Path, zpath.KeepName)})
-		}
-	}
-	found, err := c.read(ctx, reads)
-	if err != nil {
-		return nil, err
-	}
-	tried := failedAt > 0 && steps[failedAt-1].Path == reads[0].path
-	if tried || found[0].Err != nil {
-		return nil, nil
-	}
-	revised := slices.Clone(steps[:failedAt])
-	for _, next := range steps[failedAt:] {
-		if next.Code == wire.OpDelete {
-			if found[0].Err == nil && (len(revised) == 0 || revised[len(revised)-1].Path != reads[0].path) {
-				revised = append(revised, step{Op: deleteOp(reads[0].path), source: next.source, implied: true})
-			}
-			reads, found = reads[1:], found[1:]
-		}
-		revised = append(revised, next)
-	}
-	return revised, nil
 }
 
 func wantsParents(op zkconn.Op) bool {

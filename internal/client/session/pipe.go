@@ -3,6 +3,7 @@ package session
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/driver"
@@ -32,10 +33,11 @@ type request struct {
 // reply is a decoded answer: one result for a plain request, and one for each
 // operation of a multi.
 type reply struct {
-	zxid     int64
-	size     int
-	results  []wire.Result
-	tooLarge error
+	zxid         int64
+	sent         time.Time // its request
+	passedQuorum bool
+	results      []wire.Result
+	tooLarge     error
 }
 
 // failure returns the operation that failed a write, and its code.
@@ -46,6 +48,28 @@ func (r *reply) failure() (index int, code wire.ErrCode) {
 		}
 	}
 	return 0, wire.OK
+}
+
+// throttled reports whether the server was too busy to look at the request.
+func (r *reply) throttled() bool {
+	_, code := r.failure()
+	return code == wire.ErrThrottled
+}
+
+// placeOf finds a reply's request, or returns -1. Replies come in order, except
+// that a server with enableEagerACLCheck refuses a write as soon as it arrives.
+func (p *pipe) placeOf(header wire.ReplyHeader) int {
+	place := slices.IndexFunc(p.pending, func(r request) bool { return r.xid == header.Xid })
+	if place > 0 && (header.Err == wire.OK || !isWrite(p.pending[place].code)) {
+		return -1
+	}
+	return place
+}
+
+func (p *pipe) remove(place int) {
+	copy(p.pending[1:], p.pending[:place])
+	p.pending[0] = request{}
+	p.pending = p.pending[1:]
 }
 
 // send queues a request for the pump.
@@ -61,9 +85,10 @@ func (p *pipe) send(code wire.OpCode, encode func(*wire.Codec), settle func(*rep
 	p.pending = append(p.pending, request{xid: p.lastXid, code: code, sent: time.Now(), settle: settle})
 }
 
-// sendOp sends a single operation. A server answers a check only inside a multi.
+// sendOp sends a single operation. A write goes inside a multi: a server answers
+// a check only there, and never refuses a multi ahead of its turn.
 func (p *pipe) sendOp(op wire.Op, settle func(*reply)) {
-	if op.Code != wire.OpCheck {
+	if op.Code != wire.OpCheck && !isWrite(op.Code) {
 		p.send(op.Code, func(c *wire.Codec) { c.Op(&op) }, settle)
 		return
 	}
@@ -97,8 +122,10 @@ func (s *Session) pump() {
 			s.mu.Unlock()
 			continue
 		}
-		s.sendWrites()
-		s.sendReads()
+		if !s.throttle.pausing() {
+			s.sendWrites()
+			s.sendReads()
+		}
 		s.removeUnusedWatches()
 		frames := p.out.Bytes()
 		p.out = wire.Encoder(spare)
@@ -119,12 +146,13 @@ func (s *Session) receive(header wire.ReplyHeader, body []byte, tooLarge error) 
 	if p == nil {
 		return
 	}
-	if len(p.pending) == 0 || p.pending[0].xid != header.Xid {
+	place := p.placeOf(header)
+	if place < 0 {
 		s.disconnect(fmt.Errorf("reply %d is out of order", header.Xid))
 		return
 	}
-	asked := p.pending[0]
-	answer := reply{zxid: header.Zxid, size: len(body), tooLarge: tooLarge}
+	asked := p.pending[place]
+	answer := reply{zxid: header.Zxid, sent: asked.sent, passedQuorum: passedQuorum(asked.code, header), tooLarge: tooLarge}
 	var err error
 	if tooLarge == nil {
 		answer.results, err = decodeResults(asked.code, header.Err, body)
@@ -136,14 +164,18 @@ func (s *Session) receive(header wire.ReplyHeader, body []byte, tooLarge error) 
 	switch {
 	case err != nil:
 		s.disconnect(err)
+	case answer.throttled():
+		p.remove(place)
+		s.lastHeard = time.Now()
+		s.slowDown()
+		asked.settle(&answer)
 	case code.Transient():
 		s.disconnect(fmt.Errorf("the server answered with code %d", code))
 	case code == wire.ErrSessionExpired:
 		s.end(zkconn.ErrSessionExpired)
 	default:
-		p.pending[0] = request{}
-		p.pending = p.pending[1:]
-		s.heard(asked.sent, isWrite(asked.code) && passedQuorum(code))
+		p.remove(place)
+		s.heard(asked.sent, answer.passedQuorum)
 		s.client.metrics.answered(isWrite(asked.code), s.lastHeard.Sub(asked.sent))
 		asked.settle(&answer)
 	}
@@ -170,13 +202,12 @@ func isWrite(code wire.OpCode) bool {
 	return code.IsCreate() || code == wire.OpMulti || code == wire.OpDelete || code == wire.OpSetData || code == wire.OpSetACL
 }
 
-// passedQuorum lists the outcomes that only the leader gives, and commits like a success.
-func passedQuorum(code wire.ErrCode) bool {
-	switch code {
-	case wire.OK, wire.ErrNoNode, wire.ErrNodeExists, wire.ErrBadVersion, wire.ErrNotEmpty, wire.ErrNoAuth:
-		return true
-	}
-	return false
+// passedQuorum reports whether a reply can only have come after a commit. A
+// transaction that fails is committed too, and has no error in its header. Any
+// error there may be the server's own: with enableEagerACLCheck, a follower that
+// has lost its leader still refuses writes.
+func passedQuorum(asked wire.OpCode, header wire.ReplyHeader) bool {
+	return isWrite(asked) && header.Err == wire.OK
 }
 
 // abandonPipe tells every request in flight, and every watcher, that the connection is gone.

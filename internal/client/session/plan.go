@@ -1,11 +1,13 @@
 package session
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 const (
 	// A token has eight bits for the position in a transaction.
-	maxMergedOps = 256
-	// The server's log record is larger than the request.
+	maxMergedOps   = 256
 	maxMergedBytes = 128 << 10
 	maxFlightBytes = 4 << 20
 )
@@ -25,8 +27,17 @@ type batch struct {
 func (b *batch) add(w *write) {
 	b.writes = append(b.writes, w)
 	b.ops += len(w.ops)
-	b.bytes += len(w.encoded)
-	b.needsReceipt = b.needsReceipt || w.needsReceipt
+	b.bytes += w.recordSize()
+	b.needsReceipt = b.needsReceipt || w.takesReceipt()
+}
+
+// locate returns which write has the callers' nth operation, and where.
+func (b *batch) locate(n int) (write, index int) {
+	for n >= len(b.writes[write].ops) {
+		n -= len(b.writes[write].ops)
+		write++
+	}
+	return write, n
 }
 
 // firstOp is the position of the first caller's operation.
@@ -39,15 +50,26 @@ func (b *batch) firstOp() int {
 
 // limits is what the next flight may hold.
 type limits struct {
-	batchBytes int
-	receipts   int
-	pathBytes  int // of the ephemeral nodes that it creates
+	batchBytes  int // of its log record
+	batchWrites int // below maxMergedOps while writes often fail
+	quota       quotas
+	receipts    int
+	pathBytes   int // of the ephemeral nodes that it creates
 }
 
 func (l limits) merges(b *batch, w *write) bool {
 	// One place is kept for the receipt.
 	return w.company == merged && b.writes[0].company == merged &&
-		b.ops+len(w.ops) < maxMergedOps && b.bytes+len(w.encoded) <= l.batchBytes
+		b.ops+len(w.ops) < maxMergedOps && b.bytes+w.recordSize() <= l.batchBytes && len(b.writes) < l.batchWrites
+}
+
+// isLast reports whether nothing may follow b in its flight. A merged batch that
+// fails is sent again, and whatever was behind it overtakes it. That is allowed
+// while writes often fail, as their callers are concurrent. But nobody waits for a
+// removal, and its caller may be about to create the same name.
+func (l limits) isLast(b *batch) bool {
+	return len(b.writes) > 1 && (l.batchWrites >= maxMergedOps ||
+		slices.ContainsFunc(b.writes, func(w *write) bool { return w.removes != nil && !w.removes.hasUniqueName() }))
 }
 
 // obstacle is why a write cannot join a flight.
@@ -67,13 +89,10 @@ type plan struct {
 	next     *write // the first that was left, if any
 	obstacle obstacle
 
-	bytes, receipts, pathBytes int
+	bytes, receipts, pathBytes, underQuota int
 }
 
 // planFlight decides what leaves next. It changes nothing.
-//
-// A flight is any number of writes that travel alone, then at most one merged
-// batch. A failed merge is sent again, and whatever was behind it would overtake it.
 func planFlight(queue iter.Seq[*write], room limits) (p plan) {
 	for w := range queue {
 		if !w.finished {
@@ -96,15 +115,18 @@ func (p *plan) add(w *write, room limits) obstacle {
 			return flightFull
 		case room.merges(last, w):
 			b = last
-		case len(last.writes) > 1 || n == maxMergedOps || p.bytes > maxFlightBytes:
+		case room.isLast(last) || n == maxMergedOps || p.bytes > maxFlightBytes:
 			return flightFull
 		}
 	}
 	receipts, pathBytes := p.receipts, p.pathBytes+w.ephemeralPathBytes()
-	if w.needsReceipt && !b.needsReceipt {
+	if w.takesReceipt() && !b.needsReceipt {
 		receipts++
 	}
+	underQuota := room.quota.covers(w)
 	switch {
+	case underQuota && p.underQuota == room.quota.window():
+		return flightFull
 	case receipts > room.receipts:
 		return noReceipt
 	case pathBytes > p.pathBytes && pathBytes > room.pathBytes:
@@ -114,6 +136,9 @@ func (p *plan) add(w *write, room limits) obstacle {
 		p.batches = append(p.batches, b)
 	}
 	b.add(w)
+	if underQuota {
+		p.underQuota++
+	}
 	p.bytes, p.receipts, p.pathBytes = p.bytes+len(w.encoded), receipts, pathBytes
 	return noObstacle
 }

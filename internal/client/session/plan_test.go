@@ -6,6 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/zkrecipes/zkrecipes/internal/server/tree"
+	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 
 func TestAFlightIsTheHeadOfTheQueueWithinItsLimits(t *testing.T) {
@@ -33,7 +36,8 @@ func TestAFlightIsTheHeadOfTheQueueWithinItsLimits(t *testing.T) {
 				require.True(t, w.company != isolated || len(p.batches) == 1)
 			}
 			if len(b.writes) > 1 {
-				require.Equal(t, len(p.batches)-1, i, "nothing is behind a merged batch")
+				require.True(t, i == len(p.batches)-1 || room.batchWrites < maxMergedOps, "nothing is behind a merged batch")
+				require.LessOrEqual(t, len(b.writes), room.batchWrites)
 				require.Less(t, b.ops, maxMergedOps)
 				require.LessOrEqual(t, b.bytes, room.batchBytes)
 			}
@@ -61,6 +65,27 @@ func TestABatchThatAppliesDoesWhatItsWritesDoInTurn(t *testing.T) {
 				}
 				results = results[len(own):]
 			}
+		}
+	})
+}
+
+func TestAWriteThatIsSaidToFailByItselfDoes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		b := &batch{}
+		for _, w := range drawQueue(t, 6) {
+			b.add(w)
+		}
+		results := make([]wire.Result, b.ops)
+		newModel(t).Multi(&tree.Caller{Session: modelSession}, opsOf(b), 0, results)
+		failedAt, code := (&reply{results: results}).failure()
+		if code == wire.OK {
+			return
+		}
+		i, index := b.locate(failedAt)
+		if w := b.writes[i]; failsByItself(w.ops[:index+1], code, b.writes[:i]) {
+			results = make([]wire.Result, len(w.ops))
+			newModel(t).Multi(&tree.Caller{Session: modelSession}, slices.Clone(w.ops), 0, results)
+			require.Equal(t, code, results[index].Err)
 		}
 	})
 }

@@ -41,7 +41,11 @@ func (c *Client) read(ctx context.Context, reads []read) ([]zkconn.Result, error
 			return nil, err
 		}
 		call := newReadCall(reads)
-		if err := s.read(ctx, call); !expiredUnapplied(err) || ctx.Err() != nil {
+		err = s.sampleSizes(ctx, reads)
+		if err == nil {
+			err = s.read(ctx, call)
+		}
+		if !expiredUnapplied(err) || ctx.Err() != nil {
 			return call.results, err
 		}
 	}

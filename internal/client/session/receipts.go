@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.uber.org/zap"
-
-	"github.com/go-zookeeper/zk"
 
 	"github.com/zkrecipes/zkrecipes/internal/client/driver"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
@@ -23,49 +22,83 @@ const (
 	// operator has closed it, and nobody looks there for data.
 	receiptHome = "/zookeeper"
 	// A flight needs one receipt for each transaction in it.
-	maxReceipts = 16
+	maxReceipts = 64
 )
 
 // receipt is an ephemeral node that a transaction writes first, with its
 // version and a serial number. After a lost reply it shows whether the
 // transaction applied, and writing it ourselves stops one that has not.
+//
+// It is known to exist before it is used. If the transaction itself created it,
+// an operator could delete it while the reply is lost, we would take its absence
+// for "not applied", and the write would happen twice.
 type receipt struct {
 	path    string
-	acl     []zk.ACL
-	exists  bool
 	version int32
 	retired bool
 }
 
 func (r *receipt) advance() {
-	if r.exists {
-		r.version++
-	}
+	r.version++
 	// Stop well before the version wraps to the wildcard.
-	r.exists, r.retired = true, r.version > math.MaxInt32/2
+	r.retired = r.retired || r.version > math.MaxInt32/2
 }
 
 type receiptBook struct {
-	slots      [maxReceipts]*receipt
+	ready      []*receipt
+	creating   int
 	issued     int
 	lastSerial uint64
 	refused    map[string]bool // directories that did not take a receipt
 }
 
-// receiptFor returns nil if no directory takes one. A lost reply then has an unknown outcome.
-func (s *Session) receiptFor(slot int, w *write) *receipt {
+func (b *receiptBook) usable() []*receipt {
+	b.ready = slices.DeleteFunc(b.ready, func(r *receipt) bool { return r.retired })
+	return b.ready
+}
+
+// createReceipts doubles the receipts, unless some are on their way. It returns
+// false if there is none and no directory takes one. A lost reply then has an
+// unknown outcome.
+func (s *Session) createReceipts(written string) bool {
 	book := &s.receipts
-	if r := book.slots[slot]; r != nil && !r.retired {
-		return r
+	if book.creating > 0 || s.pipe == nil {
+		return true
 	}
-	for _, dir := range s.receiptDirs(w.ops[len(w.ops)-1].Path) {
-		if !book.refused[dir] {
-			book.issued++
-			book.slots[slot] = &receipt{acl: s.config.OwnACL(), path: zpath.Join(dir, fmt.Sprintf("%s%s-%d", receiptPrefix, s.name(), book.issued))}
-			return book.slots[slot]
+	have := len(book.usable())
+	dirs := slices.DeleteFunc(s.receiptDirs(written), func(dir string) bool { return book.refused[dir] })
+	if len(dirs) == 0 {
+		return have > 0
+	}
+	s.refreshQuotas() // the write waits for this round trip anyway
+	for range min(max(have, 1), maxReceipts-have) {
+		s.createReceipt(dirs[0])
+	}
+	return true
+}
+
+func (s *Session) createReceipt(dir string) {
+	book := &s.receipts
+	book.issued++
+	book.creating++
+	path := zpath.Join(dir, fmt.Sprintf("%s%s-%d", receiptPrefix, s.name(), book.issued))
+	create := wire.Op{Code: wire.OpCreate, Path: path, Data: serialBytes(0), ACL: s.config.OwnACL(), Mode: zkconn.Ephemeral}
+	// Outside a multi, a server that cannot upgrade a local session says so.
+	s.pipe.send(create.Code, func(c *wire.Codec) { c.Op(&create) }, func(answer *reply) {
+		book.creating--
+		s.wakePump()
+		if answer == nil {
+			return
 		}
-	}
-	return nil
+		switch _, code := answer.failure(); {
+		case code == wire.OK:
+			book.ready = append(book.ready, &receipt{path: path})
+		case code != wire.ErrThrottled && !book.refused[dir]:
+			book.refused[dir] = true
+			s.log(zap.WarnLevel, "cannot keep a receipt here", zap.String("path", dir), zap.Error(driver.FromCode(code)))
+		}
+	})
+	s.wakePump()
 }
 
 // receiptDirs adds the top two levels of the caller's own tree, but not the
@@ -82,33 +115,15 @@ func (s *Session) receiptDirs(written string) []string {
 	return dirs
 }
 
-func (s *Session) receiptRefused(r *receipt, code wire.ErrCode) {
-	r.retired = true
-	if r.exists || code == wire.ErrNodeExists {
-		return // someone meddled with this one
-	}
-	dir := zpath.Parent(r.path)
-	if s.receipts.refused == nil {
-		s.receipts.refused = map[string]bool{}
-	}
-	s.receipts.refused[dir] = true
-	s.log(zap.WarnLevel, "cannot keep a receipt here", zap.String("path", dir), zap.Error(driver.FromCode(code)))
-}
-
 // stamp returns the operation that writes serial into the receipt, if nothing else has since.
 func (r *receipt) stamp(serial uint64) wire.Op {
-	data := serialBytes(serial)
-	if !r.exists {
-		return wire.Op{Code: wire.OpCreate, Path: r.path, Data: data, ACL: r.acl, Mode: zkconn.Ephemeral}
-	}
-	return wire.Op{Code: wire.OpSetData, Path: r.path, Data: data, Version: r.version}
+	return wire.Op{Code: wire.OpSetData, Path: r.path, Data: serialBytes(serial), Version: r.version}
 }
 
 func serialBytes(serial uint64) []byte { return binary.BigEndian.AppendUint64(nil, serial) }
 
 var receiptName = regexp.MustCompile(`^` + regexp.QuoteMeta(receiptPrefix) + `[0-9a-f]{16}-[0-9]+$`)
 
-// isHidden reports whether a name is the library's bookkeeping, which callers never see.
-func isHidden(name string) bool {
-	return name == zpath.KeepName || strings.HasPrefix(name, receiptPrefix) && receiptName.MatchString(name)
+func isReceipt(name string) bool {
+	return strings.HasPrefix(name, receiptPrefix) && receiptName.MatchString(name)
 }

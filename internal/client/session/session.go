@@ -27,6 +27,7 @@ type Session struct {
 	ready    chan struct{} // closed once the session has an id
 	replaced chan struct{} // closed once the client has moved on
 	work     chan struct{} // wakes the pump
+	opened   time.Time
 	workers  sync.WaitGroup
 
 	mu        sync.Mutex
@@ -39,6 +40,9 @@ type Session struct {
 	owned     ownedNodes
 	watches   watchTable
 	holds     holdTable
+	quotas    quotas
+	throttle  throttle
+	audit     audit
 }
 
 func open(client *Client) (*Session, error) {
@@ -48,7 +52,9 @@ func open(client *Client) (*Session, error) {
 		ready:    make(chan struct{}),
 		replaced: make(chan struct{}),
 		work:     make(chan struct{}, 1),
-		reads:    readQueue{typicalSize: initialReadSize},
+		reads:    readQueue{budget: newReadBudget()},
+		receipts: receiptBook{refused: map[string]bool{}},
+		opened:   time.Now(),
 		owned:    ownedNodes{byPath: map[string]*ephemeral{}, byDir: map[string]map[string]*zkconn.OwnedNode{}},
 		watches:  watchTable{byPath: map[string]*watched{}},
 		holds:    holdTable{held: map[*ephemeral]struct{}{}},
@@ -90,6 +96,7 @@ func (s *Session) end(cause error) {
 	}
 	stop(s.expiry)
 	stop(s.holds.timer)
+	stop(s.audit.timer)
 	if !errors.Is(cause, zkconn.ErrClosed) {
 		s.log(zap.WarnLevel, "session ended", zap.Error(cause))
 	}
@@ -166,6 +173,7 @@ func (d *driverEvents) Connected(link *driver.Link) {
 		if s.handle.Load() == nil {
 			s.handle.Store(zkconn.NewSession(s.life, link.SessionID, leaseView{s}))
 			close(s.ready)
+			s.scheduleAudit()
 		}
 		s.log(zap.InfoLevel, "connected", zap.String("server", link.Server), zap.Duration("timeout", link.Timeout))
 		s.tendLease()

@@ -42,23 +42,33 @@ func (s *Session) startInquiry() {
 
 // ask calls next with the answers, unless the connection ends first.
 func (s *Session) ask(questions []wire.Op, next func([]wire.Result)) {
-	if len(questions) == 0 {
-		next(nil)
+	s.askRest(questions, nil, next)
+}
+
+func (s *Session) askRest(questions []wire.Op, answers []wire.Result, next func([]wire.Result)) {
+	if len(answers) == len(questions) {
+		next(answers)
 		return
 	}
-	answers := make([]wire.Result, 0, len(questions))
-	for _, question := range questions {
-		s.pipe.sendOp(question, func(answer *reply) {
-			if answer == nil {
-				return
-			}
-			if len(answer.results) != 1 {
+	p, throttled := s.pipe, false
+	for _, question := range questions[len(answers):] {
+		p.sendOp(question, func(answer *reply) {
+			switch {
+			case answer == nil || throttled:
+			case answer.throttled():
+				throttled = true // the order matters, so later answers do not count
+				s.after(s.throttle.pause, func() {
+					if s.pipe == p {
+						s.askRest(questions, answers, next)
+					}
+				})
+			case len(answer.results) != 1:
 				s.end(zkconn.Because(zkconn.ErrSessionExpired, "a lost reply could not be settled: %v", answer.tooLarge))
-				return
-			}
-			answers = append(answers, answer.results[0])
-			if len(answers) == len(questions) {
-				next(answers)
+			default:
+				answers = append(answers, answer.results[0])
+				if len(answers) == len(questions) {
+					next(answers)
+				}
 			}
 		})
 	}
@@ -89,6 +99,9 @@ func (s *Session) settle(f *flight, in *inquiry, found findings) {
 func (s *Session) settleWrite(f *flight, fate fate) {
 	w := fate.write
 	w.timesLost++
+	if fate.verdict == undecided && w.ephemeralPathBytes() > 0 {
+		s.audit.inquiries = lateCreateAudits
+	}
 	if w.company == isolated {
 		w.lostIsolated++
 	}
@@ -106,7 +119,7 @@ func (s *Session) settleWrite(f *flight, fate fate) {
 		f.retry(w)
 	case fate.verdict == undecided && w.needsReceipt:
 		w.leaveFlight()
-		s.finishWrite(w, -1, zkconn.Because(zkconn.ErrUnknownOutcome, "its reply was lost, and no receipt could be kept in %s", receiptHome))
+		s.finishWrite(w, -1, zkconn.Because(zkconn.ErrUnknownOutcome, "its reply was lost, and its receipt was deleted or could not be kept in %s", receiptHome))
 	case w.lostIsolated >= maxLargeLosses:
 		w.leaveFlight()
 		s.finishWrite(w, -1, zkconn.Because(zkconn.ErrTooLarge,

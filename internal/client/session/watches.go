@@ -45,12 +45,17 @@ func (t *watchTable) connection() context.Context {
 	return t.life
 }
 
-// watched is one path. Before 3.9 a server keeps one watch for each path and
-// connection, so while a tree watch stands it serves the other kinds too.
+// watched is one path.
 type watched struct {
 	watchers [watchKinds]map[subscriber]struct{}
 	onServer [watchKinds]bool
 	arming   int // reads in flight that add a watcher
+}
+
+// servedByTree reports whether asking for the kind would replace the tree watch.
+// Before 3.9 a server keeps one data watch for each path and connection.
+func (w *watched) servedByTree(kind watchKind) bool {
+	return kind == dataWatch && w.onServer[treeWatch]
 }
 
 // beginWatch is called as a watched read is sent, and says whether the read
@@ -65,15 +70,26 @@ func (s *Session) beginWatch(r *read) (ask bool) {
 	if r.code == wire.OpAddWatch {
 		entry.onServer[treeWatch] = true
 	}
-	return !entry.onServer[treeWatch]
+	return !entry.servedByTree(watchKindOf(r.code))
 }
 
 // finishWatch is called with the read's reply. From here on, events are news to its caller.
 func (s *Session) finishWatch(r *read, asked bool, outcome wire.ErrCode) {
 	entry, kind := s.watches.byPath[r.path], watchKindOf(r.code)
 	entry.arming--
+	switch {
+	case kind == treeWatch && outcome == wire.OK:
+		s.reset(r.path, entry, childWatch) // before 3.9 the tree watch has replaced it
+	case kind == treeWatch && len(entry.watchers[treeWatch]) == 0:
+		entry.onServer[treeWatch] = false
+		s.reset(r.path, entry, dataWatch)
+	}
+	// A read that counted on a tree watch which the server then refused has none.
+	if !asked && !entry.servedByTree(kind) && kind != treeWatch {
+		r.watcher.Reset()
+	}
 	if outcome == wire.OK || outcome == wire.ErrNoNode && r.code == wire.OpExists {
-		entry.onServer[kind] = entry.onServer[kind] || asked
+		entry.onServer[kind] = entry.onServer[kind] || asked || kind == treeWatch
 		if r.watcher.Attach(watch{s, r.path, kind, r.watcher.eventPath}, s.watches.connection()) {
 			if entry.watchers[kind] == nil {
 				entry.watchers[kind] = map[subscriber]struct{}{}
@@ -126,8 +142,7 @@ func (s *Session) tidyWatch(path string, entry *watched) {
 }
 
 func (w *watched) unwanted(kind watchKind) bool {
-	// Removing one of the others would cripple the tree watch.
-	removable := w.arming == 0 && (kind == treeWatch || !w.onServer[treeWatch])
+	removable := w.arming == 0 && !w.servedByTree(kind)
 	return removable && w.onServer[kind] && len(w.watchers[kind]) == 0
 }
 
@@ -156,7 +171,7 @@ func (s *Session) removeUnusedWatches() {
 }
 
 func (s *Session) deliver(event wire.Event) {
-	if s.pipe == nil || isHidden(zpath.Base(event.Path)) {
+	if s.pipe == nil {
 		return
 	}
 	if event.Type == zkconn.NodeChildrenChanged {
@@ -167,12 +182,8 @@ func (s *Session) deliver(event wire.Event) {
 	if event.Type == zkconn.NodeDeleted {
 		s.fire(event.Path, childWatch, event.Type)
 	}
-	parent := zpath.Parent(event.Path)
-	if entry := s.watches.byPath[parent]; entry != nil && entry.onServer[treeWatch] && event.Type != zkconn.NodeDataChanged {
-		s.fire(parent, childWatch, zkconn.NodeChildrenChanged)
-	}
 	for root := event.Path; ; root = zpath.Parent(root) {
-		if entry := s.watches.byPath[root]; entry != nil {
+		if entry := s.watches.byPath[root]; entry != nil && !isHiddenBelow(root, event.Path) {
 			for w := range entry.watchers[treeWatch] {
 				w.Notify(zkconn.Event{Type: event.Type, Path: zpath.Rebase(event.Path, root, w.eventPath)})
 			}
@@ -204,9 +215,14 @@ func (s *Session) takeWatchers(path string, entry *watched, kind watchKind) map[
 
 func (s *Session) invalidate(path string, entry *watched) {
 	for kind := range watchKinds {
-		for w := range s.takeWatchers(path, entry, kind) {
-			w.Reset()
-		}
+		s.reset(path, entry, kind)
+	}
+}
+
+// reset has the watchers of one kind read again.
+func (s *Session) reset(path string, entry *watched, kind watchKind) {
+	for w := range s.takeWatchers(path, entry, kind) {
+		w.Reset()
 	}
 }
 

@@ -3,24 +3,12 @@ package session
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
-
-// maxTTL is what fits the 40 bits that a server has for it.
-const maxTTL = (1<<40 - 1) * time.Millisecond
-
-// step is an operation as the server gets it, and where it came from.
-type step struct {
-	wire.Op
-	source  int        // index of the caller's operation
-	guard   *ephemeral // set if the operation is its guard
-	implied bool       // creates a missing directory for that operation
-}
 
 // Write applies a transaction once, or returns why it did not.
 func (c *Client) Write(ctx context.Context, txn zkconn.Txn) (zkconn.Commit, error) {
@@ -35,6 +23,9 @@ func (c *Client) Write(ctx context.Context, txn zkconn.Txn) (zkconn.Commit, erro
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
 
+	if index, err := c.verifyGuards(ctx, steps); err != nil {
+		return zkconn.Commit{}, c.writeError(txn, steps, &write{failedAt: index}, err)
+	}
 	w, steps, err := c.writeWithParents(ctx, txn, steps, then)
 	if err != nil {
 		return zkconn.Commit{}, c.writeError(txn, steps, w, err)
@@ -54,6 +45,29 @@ func (c *Client) Write(ctx context.Context, txn zkconn.Txn) (zkconn.Commit, erro
 	return commit, nil
 }
 
+// verifyGuards looks at the nodes that another session could have replaced
+// unseen, since a guard names only a path. A hold of our own is watched. On an
+// error it returns the step to blame, or -1.
+func (c *Client) verifyGuards(ctx context.Context, steps []step) (int, error) {
+	for i, step := range steps {
+		node := step.guard
+		if node == nil || node.numbered || node.hasUniqueName() || node.session.client == c && node.Held() {
+			continue
+		}
+		if node.Vacated() {
+			return i, zkconn.ErrLost
+		}
+		found, err := c.read(ctx, []read{{code: wire.OpGetData, path: node.path}})
+		if err != nil {
+			return -1, err
+		}
+		if found[0].Err == nil && found[0].Stat.Czxid > node.zxid {
+			return i, zkconn.ErrNoNode
+		}
+	}
+	return -1, nil
+}
+
 // attempt sends steps and waits for their outcome. An earlier one may be in doubt.
 func (c *Client) attempt(ctx context.Context, txn zkconn.Txn, steps []step, then []read, inDoubt bool) (*write, error) {
 	ops := make([]wire.Op, len(steps))
@@ -62,7 +76,8 @@ func (c *Client) attempt(ctx context.Context, txn zkconn.Txn, steps []step, then
 	}
 	for {
 		w := newWrite(ops)
-		w.then, w.inDoubt = then, inDoubt
+		w.then, w.inDoubt, w.sameConnection = then, inDoubt, txn.SameConnection
+		w.expansion = c.expansion(ops)
 		w.needsReceipt = !txn.Repeatable && slices.ContainsFunc(ops, func(op wire.Op) bool {
 			return op.Code != wire.OpCheck && op.Code != wire.OpSetACL
 		})
@@ -74,13 +89,17 @@ func (c *Client) attempt(ctx context.Context, txn zkconn.Txn, steps []step, then
 		if limit := c.config.MaxRequest - envelopeSize - len(c.config.Chroot); len(w.encoded) > limit {
 			return w, zkconn.Because(zkconn.ErrTooLarge, "the request has %d bytes and the limit is %d", len(w.encoded), limit)
 		}
+		if limit := c.config.maxRecord(); w.recordSize() > limit {
+			return w, zkconn.Because(zkconn.ErrTooLarge,
+				"with this client's identities in each ACL, the server's log record could have %d bytes, and the limit is %d", w.recordSize(), limit)
+		}
 		var err error
 		w.session, err = c.sessionFor(ctx, txn.Session)
 		if err != nil {
 			return w, w.unapplied(txn.Session, err)
 		}
 		err = w.session.write(ctx, w)
-		if !txn.AnySession || txn.Session != nil || !expiredUnapplied(err) || ctx.Err() != nil {
+		if !txn.AnySession || txn.SameConnection || txn.Session != nil || !expiredUnapplied(err) || ctx.Err() != nil {
 			return w, err
 		}
 		inDoubt = w.inDoubt
@@ -152,79 +171,4 @@ func (c *Client) writeError(txn zkconn.Txn, steps []step, w *write, err error) e
 		err = zkconn.Because(zkconn.ErrUnknownOutcome, "%w", err)
 	}
 	return &zkconn.Error{Op: verb, Path: culprit.Path, Index: index, Err: err}
-}
-
-func (c *Client) prepareSteps(ops []zkconn.Op) ([]step, error) {
-	if len(ops) == 0 {
-		return nil, zkconn.Named("transaction", "", zkconn.Because(zkconn.ErrInvalidArgument, "it has no operations"))
-	}
-	steps := make([]step, len(ops))
-	for i, op := range ops {
-		steps[i].source = i
-		err := c.prepare(op, &steps[i])
-		if op.Kind == zkconn.OpSetACL && len(ops) > 1 {
-			err = zkconn.Because(zkconn.ErrInvalidArgument, "ZooKeeper cannot set an ACL together with other operations")
-		}
-		if err != nil {
-			return nil, &zkconn.Error{Op: op.Kind.String(), Path: op.Path, Index: i, Err: err}
-		}
-	}
-	return steps, nil
-}
-
-func (c *Client) prepare(op zkconn.Op, prepared *step) (err error) {
-	if op.Node != nil {
-		prepared.guard, err = ephemeralOf(op.Node)
-		if err == nil {
-			prepared.Op = wire.Op{Code: wire.OpCheck, Path: prepared.guard.path, Version: wire.AnyVersion}
-		}
-		return err
-	}
-	prepared.Op = wire.Op{Data: op.Data, Version: op.Version, ACL: op.ACL}
-	prepared.Path, err = c.config.absolute(op.Path, op.Kind == zkconn.OpCreate && op.Mode.IsSequential())
-	if err != nil {
-		return err
-	}
-	if prepared.Data == nil {
-		// Some clients fail on null data.
-		prepared.Data = []byte{}
-	}
-	switch op.Kind {
-	case zkconn.OpCreate:
-		if prepared.ACL == nil {
-			prepared.ACL = c.config.ACL
-		}
-		prepared.Mode, prepared.TTLMillis = op.Mode, op.TTL.Milliseconds()
-		prepared.Code, err = createCode(op)
-	case zkconn.OpSet:
-		prepared.Code = wire.OpSetData
-	case zkconn.OpDelete:
-		prepared.Code = wire.OpDelete
-	case zkconn.OpCheck:
-		prepared.Code = wire.OpCheck
-	case zkconn.OpSetACL:
-		prepared.Code = wire.OpSetACL
-	default:
-		err = zkconn.Because(zkconn.ErrInvalidArgument, "the operation has no kind")
-	}
-	return err
-}
-
-func createCode(op zkconn.Op) (wire.OpCode, error) {
-	var problem string
-	switch {
-	case op.Mode < zkconn.Persistent || op.Mode > zkconn.PersistentSequentialTTL:
-		problem = fmt.Sprintf("there is no mode %d", op.Mode)
-	case op.Mode.HasTTL() && (op.TTL < time.Millisecond || op.TTL > maxTTL):
-		problem = fmt.Sprintf("a TTL must be from 1ms to 34 years, not %v", op.TTL)
-	case op.Mode.HasTTL():
-		return wire.OpCreateTTL, nil
-	case op.TTL != 0:
-		problem = "only a persistent node can have a TTL"
-	case op.Mode == zkconn.Container:
-		return wire.OpCreateContainer, nil
-	default:
-		return wire.OpCreate, nil
-	}
-	return 0, zkconn.Because(zkconn.ErrInvalidArgument, "%s", problem)
 }

@@ -12,18 +12,22 @@ import (
 
 // write is one caller's transaction on its way through a session.
 type write struct {
-	session      *Session
-	ops          []wire.Op
-	encoded      []byte // the operations as parts of a multi, so the caller's data is not needed again
-	then         []read
-	guards       []guard
-	removes      *ephemeral // set for a release
-	needsReceipt bool
-	company      company
-	inFlight     bool
-	timesLost    int
-	lostIsolated int  // how many of those losses no other write can have caused
-	inDoubt      bool // a repeatable write that an earlier attempt may have applied
+	session        *Session
+	ops            []wire.Op
+	encoded        []byte // the operations as parts of a multi, so the caller's data is not needed again
+	then           []read
+	guards         []guard
+	removes        *ephemeral // set for a release
+	needsReceipt   bool
+	withoutReceipt bool // it needs one, but none can be kept
+	sameConnection bool
+	pipe           *pipe // the connection that stood when it was queued
+	expansion      int   // what the server adds to it in its log
+	company        company
+	inFlight       bool
+	timesLost      int
+	lostIsolated   int  // how many of those losses no other write can have caused
+	inDoubt        bool // a repeatable write that an earlier attempt may have applied
 
 	// The outcome, which does not change once done is closed.
 	finished  bool
@@ -70,6 +74,10 @@ func (w *write) setOps(ops []wire.Op) {
 	w.ops, w.encoded = ops, c.Bytes()
 }
 
+func (w *write) takesReceipt() bool { return w.needsReceipt && !w.withoutReceipt }
+
+func (w *write) recordSize() int { return len(w.encoded) + w.expansion }
+
 // pinGuards is the last look at the guards before the write leaves.
 func (w *write) pinGuards() (refused int, ok bool) {
 	for i, g := range w.guards {
@@ -92,13 +100,13 @@ func unpin(guards []guard) {
 type writeQueue struct {
 	// Removals go first. A name can come back when its directory is recreated,
 	// so a delete must never travel behind a create.
-	removals    []*write
-	waiting     []*write
-	withdrawn   int
-	flight      *flight
-	state       queueState
-	mergeFailed bool // the last merged batch did
-	expected    int  // how many writes would wait if the last flight's callers came back
+	removals  []*write
+	waiting   []*write
+	withdrawn int
+	flight    *flight
+	state     queueState
+	failures  failureRate
+	expected  int // how many writes would wait if the last flight's callers came back
 }
 
 // queueState says whether we know what became of every write, and which nodes we own.
@@ -118,7 +126,9 @@ func (s *Session) queueWrite(w *write) {
 		s.finishWrite(w, -1, w.unapplied(s.handle.Load(), context.Cause(s.life)))
 		return
 	}
+	w.pipe = s.pipe
 	s.writes.waiting = append(s.writes.waiting, w)
+	s.failStranded([]*write{w})
 	if s.writes.flight == nil {
 		s.wakePump()
 	}
@@ -170,8 +180,22 @@ func (s *Session) withdrawWrite(w *write, cause error) {
 // suspendWrites is called when a connection ends.
 func (s *Session) suspendWrites() {
 	q := &s.writes
-	if q.state == inquiring || q.flight != nil || len(q.removals) > 0 {
+	// During the outage an operator may delete one of our nodes and another session
+	// take its name. A guard or a delete that we queued would then hit that one.
+	if q.state == inquiring || q.flight != nil || len(q.removals) > 0 || s.owned.hasFixedName() {
 		q.state = inquiryDue
+	}
+	if s.life.Err() == nil {
+		s.failStranded(q.waiting)
+	}
+}
+
+// failStranded ends the unapplied writes whose only connection is gone.
+func (s *Session) failStranded(writes []*write) {
+	for _, w := range writes {
+		if w.sameConnection && (w.pipe == nil || w.pipe != s.pipe) {
+			s.finishWrite(w, -1, zkconn.Because(zkconn.ErrConnectionLost, "the write may not move to another connection"))
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/cas"
+	"github.com/zkrecipes/zkrecipes/internal/testing/contend"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/zkrecipestest"
 )
@@ -57,6 +58,7 @@ func simulate(t *testing.T, test func(world)) {
 
 func (w world) connect(roundTrip time.Duration) *zkrecipestest.Client {
 	client := w.operator.Server.Connect(w.T, zkrecipes.WithSessionTimeout(30*time.Second))
+	contend.WarmUp(w.T, client)
 	client.Link.SetDelay(roundTrip)
 	return client
 }

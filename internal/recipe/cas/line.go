@@ -18,7 +18,7 @@ import (
 
 const (
 	// LineName is the child of a writer's Path that holds the tickets.
-	LineName     = ".zkrecipes-turns"
+	LineName     = zpath.TurnsName
 	ticketPrefix = "turn-"
 	// maxTicket is far from where the server's numbers stick. Past it nobody
 	// joins, so the line empties and is replaced.

@@ -26,6 +26,12 @@ type Open func(*testing.T, zkrecipes.Conn) Call
 // Cost is what one call costs all sessions together.
 type Cost struct{ Requests, RoundTrips float64 }
 
+// WarmUp has the client's session make its receipt, which its first write would wait for.
+func WarmUp(t *testing.T, client *zkrecipestest.Client) {
+	_, err := client.Create(t.Context(), "/warm-", nil, zkrecipes.WithMode(zkrecipes.EphemeralSequential))
+	require.NoError(t, err)
+}
+
 // Measure has each of the sessions make so many calls without a break.
 func Measure(t *testing.T, sessions, each int, open Open) (cost Cost) {
 	const roundTrip = 2 * time.Millisecond
@@ -34,6 +40,7 @@ func Measure(t *testing.T, sessions, each int, open Open) (cost Cost) {
 		clients, calls := make([]*zkrecipestest.Client, sessions), make([]Call, sessions)
 		for i := range clients {
 			clients[i] = server.Connect(t)
+			WarmUp(t, clients[i])
 			calls[i] = open(t, clients[i])
 			clients[i].Link.SetDelay(roundTrip)
 		}
