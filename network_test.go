@@ -1,9 +1,8 @@
 package zkrecipes_test
 
 import (
-	"bytes"
 	"context"
-	"errors"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -13,15 +12,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/embedded"
-	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/server/memconn"
-	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
-	"github.com/zkrecipes/zkrecipes/lock"
+	"github.com/zkrecipes/zkrecipes/internal/wire"
 )
 
 const threeServers = "127.0.0.1,127.0.0.2,127.0.0.3"
@@ -146,4 +142,3 @@ func (n *network) relay(client net.Conn, edit func(request []byte) bool) {
 	server.Close()
 	<-replied
 }
-

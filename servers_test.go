@@ -10,16 +10,13 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/embedded"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
-	"github.com/zkrecipes/zkrecipes/internal/server/memconn"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/lock"
 )

@@ -1,9 +1,7 @@
 package zkrecipes_test
 
 import (
-	"context"
 	"encoding/binary"
-	"io"
 	"net"
 	"testing"
 	"time"
