@@ -27,10 +27,13 @@
 package barrier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -45,21 +48,33 @@ func New(conn zkrecipes.Conn, path string) *Gate { return &Gate{conn: conn, path
 
 // Set closes the gate, if it is open. It stays closed when the client goes away.
 func (g *Gate) Set(ctx context.Context) error {
-	return g.write(ctx, zkrecipes.CreateOp(g.path, nil, zkrecipes.WithParents()), zkrecipes.ErrNodeExists)
+	return retry.Do(ctx, retry.Conflict, func() error {
+		existed, err := g.write(ctx, zkrecipes.CreateOp(g.path, nil, zkrecipes.WithParents()), zkrecipes.ErrNodeExists)
+		if !existed {
+			return err
+		}
+		// If it is a lock's directory, the server's sweep would open the gate.
+		results, err := g.conn.Read(ctx, zkrecipes.StatQuery(g.path))
+		if err != nil {
+			return err
+		}
+		return cmp.Or(results[0].Err, keep.Before(ctx, g.conn, g.path, results[0].Stat))
+	})
 }
 
 // Remove opens the gate, if it is closed.
 func (g *Gate) Remove(ctx context.Context) error {
-	return g.write(ctx, zkrecipes.DeleteOp(g.path, zkrecipes.AnyVersion), zkrecipes.ErrNoNode)
+	_, err := g.write(ctx, zkrecipes.DeleteOp(g.path, zkrecipes.AnyVersion), zkrecipes.ErrNoNode)
+	return err
 }
 
-func (g *Gate) write(ctx context.Context, op zkrecipes.Op, alreadySo error) error {
-	_, err := g.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{op}, AnySession: true})
+func (g *Gate) write(ctx context.Context, op zkrecipes.Op, alreadySo error) (wasSo bool, err error) {
+	_, err = g.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{op}, AnySession: true})
 	// The cause of an ended context can be any error, and is no answer from the server.
 	if errors.Is(err, alreadySo) && !errors.Is(err, ctx.Err()) {
-		return nil
+		return true, nil
 	}
-	return err
+	return false, err
 }
 
 // Wait returns once the gate is open, or has been since the wait began, however briefly.

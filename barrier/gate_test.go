@@ -11,6 +11,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/barrier"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/lock"
 )
 
 func TestMain(m *testing.M) { zktest.Main(m) }
@@ -106,4 +107,16 @@ func TestTheCauseOfAnEndedContextIsNoAnswer(t *testing.T) {
 			require.ErrorIs(t, zktest.Receive(t, start(ctx, call)), context.Canceled)
 		}
 	}
+}
+
+func TestAGateOnALocksDirectoryStaysClosed(t *testing.T) {
+	ctx, env := zktest.Context(t), zktest.New(t)
+	client := env.Client()
+	gate := barrier.New(client, path)
+	require.NoError(t, lock.New(client, path).Do(ctx, func(ctx context.Context, _ *lock.Hold) error { return gate.Set(ctx) }))
+	require.NoError(t, lock.New(client, "/swept").Do(ctx, func(context.Context, *lock.Hold) error { return nil }))
+	env.SweepContainers("/swept")
+	require.ErrorIs(t, briefly(t, gate.Wait), context.DeadlineExceeded)
+	require.NoError(t, gate.Remove(ctx))
+	require.NoError(t, gate.Wait(ctx))
 }

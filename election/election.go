@@ -27,6 +27,7 @@ package election
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"time"
 
@@ -66,6 +67,11 @@ func New(conn zkrecipes.Conn, path string, options ...Option) *Election {
 // Term is one spell of leadership.
 type Term struct{ hold *waitline.Hold }
 
+// Context ends with the term: on loss with cause zkrecipes.ErrLost, or once the
+// function has returned. Unlike the function's own context it outlasts a
+// shutdown, so a leader can flush under it.
+func (t Term) Context() context.Context { return t.hold.Context() }
+
 // Token is greater than that of every earlier term.
 func (t Term) Token() int64 { return t.hold.Token() }
 
@@ -76,10 +82,14 @@ func (t Term) Guard() zkrecipes.Op { return t.hold.Guard() }
 // Run campaigns under id and calls lead once elected. If the term is lost, it
 // cancels lead's context with cause zkrecipes.ErrLost, waits for lead to return
 // and campaigns again. It resigns and returns lead's result when lead returns of
-// its own accord, and the context's error when ctx ends.
+// its own accord, and the context's error when ctx ends. In both cases the error
+// also matches zkrecipes.ErrLost if the term did not last until lead returned.
 func (e *Election) Run(ctx context.Context, id string, lead func(ctx context.Context, term Term) error) error {
 	line := e.line
 	line.Data = []byte(id)
+	if lead == nil {
+		return zkconn.Named("campaign", line.Dir, waitline.ErrNilFunction)
+	}
 	var pacer retry.Pacer
 	for ctx.Err() == nil && pacer.Wait(ctx) == nil {
 		hold, err := line.Take(ctx, true, zkrecipes.KeepOnLoss)
@@ -89,18 +99,32 @@ func (e *Election) Run(ctx context.Context, id string, lead func(ctx context.Con
 		} else if err != nil {
 			return err
 		}
-		var interrupted bool
-		err = waitline.During(ctx, hold, []*waitline.Hold{hold}, func(ctx context.Context) error {
-			err := lead(ctx, Term{hold})
-			interrupted = ctx.Err() != nil
-			return err
-		})
-		if !hold.Lost() && (!interrupted || err != nil) {
+		again, err := serve(ctx, hold, lead)
+		if !again {
 			return err
 		}
 		pacer.Record(zkrecipes.ErrLost)
 	}
 	return zkconn.Named("campaign", line.Dir, zkconn.Ended(ctx))
+}
+
+// serve runs one term, and says whether to campaign for another.
+func serve(ctx context.Context, hold *waitline.Hold, lead func(context.Context, Term) error) (again bool, err error) {
+	var deposed, stopped bool
+	err = waitline.During(ctx, hold, []*waitline.Hold{hold}, func(leading context.Context) error {
+		err := lead(leading, Term{hold})
+		// After a pause, a guard is refused before any timer has ended the context.
+		deposed = hold.Context().Err() != nil || errors.Is(err, zkrecipes.ErrLost) && !time.Now().Before(hold.Guard().Node.Session().LeaseEnd())
+		stopped = leading.Err() != nil && !deposed
+		return err
+	})
+	switch {
+	case stopped && err == nil:
+		return true, nil // Run reports the end of its context
+	case ctx.Err() != nil && errors.Is(err, zkrecipes.ErrLost):
+		return false, errors.Join(err, zkconn.Ended(ctx))
+	}
+	return deposed, err
 }
 
 // Candidate is a leader, or one who waits to lead.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -255,4 +256,48 @@ func TestAWrapperThatFailsAtOnceIsNotHammered(t *testing.T) {
 		for range election.New(conn, path).Watch(ctx) {
 		}
 	})
+}
+
+func TestALeaderThatIsCutOffWhileItFlushesFindsOut(t *testing.T) {
+	s := scene(t)
+	client := s.Client(zkrecipes.WithSessionTimeout(holdtest.ShortTimeout))
+	ctx, shutDown := context.WithCancel(s.Ctx)
+	defer shutDown()
+	err := election.New(client, path).Run(ctx, "a", func(ctx context.Context, term election.Term) error {
+		b := join(s, s.Client(), "b")
+		shutDown()
+		<-ctx.Done()
+		require.NoError(t, term.Context().Err())
+		client.Blackhole()
+		zktest.Receive(t, b.terms)
+		require.Equal(t, zkrecipes.ErrLost, context.Cause(term.Context()))
+		return nil
+	})
+	require.ErrorIs(t, err, zkrecipes.ErrLost)
+	require.ErrorIs(t, err, context.Canceled)
+}
+
+func TestRunReportsALossThatItsFunctionNeverHeardOf(t *testing.T) {
+	s := scene(t)
+	client, terms := s.Client(), 0
+	err := election.New(client, path).Run(s.Ctx, "a", func(_ context.Context, term election.Term) error {
+		terms++
+		require.Equal(t, 1, terms)
+		client.Refuse()
+		require.NoError(t, s.Raw().Delete(s.Path(term.Guard().Path), -1))
+		time.AfterFunc(holdtest.Glance, client.Heal)
+		return nil
+	})
+	require.ErrorIs(t, err, zkrecipes.ErrLost)
+}
+
+func TestAPersistentNodeNeverLeads(t *testing.T) {
+	s := scene(t)
+	client := s.Client()
+	stale, err := client.Create(s.Ctx, path+"/lock-000000000001000005d10e0001-0000000000", nil, zkrecipes.WithParents())
+	require.NoError(t, err)
+	_, err = election.New(client, path).Leader(s.Ctx)
+	require.ErrorContains(t, err, stale)
+	require.ErrorContains(t, zktest.Receive(t, start(s, client, "a").result), stale)
+	require.ErrorIs(t, election.New(client, path).Run(s.Ctx, "a", nil), zkrecipes.ErrInvalidArgument)
 }

@@ -6,9 +6,11 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
-// Hold is one grant of a lock, of a side of a read-write lock, or of a permit.
+// Hold is one grant of a lock, of a side of a read-write lock, or of a permit. A nil
+// Hold, as a failed Acquire returns, has ended and guards nothing.
 type Hold struct{ grant Grant }
 
 // Grant is what stands behind a [Hold], whose methods say what each must do. A
@@ -29,18 +31,44 @@ var (
 )
 
 // Context ends on release, or on loss with cause zkrecipes.ErrLost.
-func (h *Hold) Context() context.Context { return h.grant.Context() }
+func (h *Hold) Context() context.Context { return h.granted().Context() }
 
 // Token is a fencing token, greater than that of every earlier exclusive hold of the path.
-func (h *Hold) Token() int64 { return h.grant.Token() }
+func (h *Hold) Token() int64 { return h.granted().Token() }
 
 // Guard returns an operation that fails its transaction with zkrecipes.ErrLost
 // unless the hold stands.
-func (h *Hold) Guard() zkrecipes.Op { return h.grant.Guard() }
+func (h *Hold) Guard() zkrecipes.Op { return h.granted().Guard() }
 
 // Release ends the hold and waits until its node is gone. If ctx ends first, the
 // delete goes on in the background. Releasing again, or after a loss, is harmless.
-func (h *Hold) Release(ctx context.Context) error { return h.grant.Release(ctx) }
+func (h *Hold) Release(ctx context.Context) error { return h.granted().Release(ctx) }
+
+func (h *Hold) granted() Grant {
+	if h == nil || h.grant == nil {
+		return noGrant{}
+	}
+	return h.grant
+}
+
+type noGrant struct{}
+
+var errNilHold = zkconn.Because(zkrecipes.ErrInvalidArgument, "the hold is nil")
+
+func (noGrant) Context() context.Context {
+	ctx, end := context.WithCancelCause(context.Background())
+	end(errNilHold)
+	return ctx
+}
+
+func (noGrant) Token() int64 { return 0 }
+
+// Guard names a node that no client created, which every client refuses.
+func (noGrant) Guard() zkrecipes.Op {
+	return zkconn.NewOwnedNode(nil, "/", 0, 0, nil).Guard()
+}
+
+func (noGrant) Release(context.Context) error { return errNilHold }
 
 // Contender is a holder or a waiter, as the server showed it a moment ago.
 type Contender struct {

@@ -267,3 +267,31 @@ func TestAHoldOutlivesTheContextOfItsWait(t *testing.T) {
 	cancel()
 	require.NoError(t, hold.Context().Err())
 }
+
+func TestAPersistentHeadIsFoundFromBehindAWaiterThatHangs(t *testing.T) {
+	s := scene(t)
+	client := s.Client()
+	stale, err := client.Create(s.Ctx, path+"/_c_0f5e-lock-", nil, zkrecipes.WithParents(), zkrecipes.WithMode(zkrecipes.PersistentSequential))
+	require.NoError(t, err)
+	_, err = s.Client().Create(s.Ctx, path+"/_c_0f5f-lock-", nil, zkrecipes.WithMode(zkrecipes.EphemeralSequential))
+	require.NoError(t, err)
+	mu := lock.New(client, path, lock.Interop())
+	_, acquireErr := mu.Acquire(s.Ctx)
+	_, _, holderErr := mu.Holder(s.Ctx)
+	_, contendersErr := mu.Contenders(s.Ctx)
+	for _, err := range []error{acquireErr, holderErr, contendersErr} {
+		require.ErrorIs(t, err, lock.ErrMismatch)
+		require.ErrorContains(t, err, stale)
+	}
+}
+
+func TestNilOptionsAndHoldsAreErrors(t *testing.T) {
+	s := scene(t)
+	client := s.Client()
+	_, lockErr := lock.New(client, path, nil).Acquire(s.Ctx)
+	multi, multiErr := lock.NewMulti(client, []string{path}, nil).Acquire(s.Ctx)
+	for _, err := range []error{lockErr, multiErr, multi.Release(s.Ctx), lock.NewMulti(client, []string{path}).Do(s.Ctx, nil)} {
+		require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
+	}
+	require.Empty(t, s.Nodes())
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -41,6 +42,9 @@ func (m *Multi) TryAcquire(ctx context.Context) (*MultiHold, error) {
 
 // Do is [Lock.Do] for all the locks.
 func (m *Multi) Do(ctx context.Context, work func(ctx context.Context, hold *MultiHold) error) error {
+	if work == nil {
+		return zkconn.Named("acquire", strings.Join(m.paths, ", "), waitline.ErrNilFunction)
+	}
 	hold, err := m.take(ctx, true, zkrecipes.KeepOnLoss)
 	if err != nil {
 		return err
@@ -133,6 +137,9 @@ func (h *MultiHold) Guards() []zkrecipes.Op {
 
 // Release releases all the locks together.
 func (h *MultiHold) Release(ctx context.Context) error {
+	if h == nil {
+		return errNilHold
+	}
 	// Releasing the first lock looks at the lease, and so ends the context with
 	// the true cause even if a pause has delayed the timer. This does not wait.
 	ended, end := context.WithCancel(h.Context())

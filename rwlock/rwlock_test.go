@@ -89,8 +89,10 @@ func TestADowngradeLetsNoWriterIn(t *testing.T) {
 
 			_, err = rw.Downgrade(s.Ctx, write)
 			require.ErrorIs(t, err, zkrecipes.ErrLost)
-			_, err = rw.Downgrade(s.Ctx, read)
-			require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
+			for _, other := range []*rwlock.Hold{read, nil} {
+				_, err = rw.Downgrade(s.Ctx, other)
+				require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
+			}
 			s.Release(read)
 			s.Granted(writer)
 		})

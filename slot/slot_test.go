@@ -41,6 +41,9 @@ func (l locker) TryAcquire(ctx context.Context) (*lock.Hold, error) {
 }
 
 func (l locker) Do(ctx context.Context, work func(context.Context, *lock.Hold) error) error {
+	if work == nil {
+		return l.pool.Do(ctx, nil)
+	}
 	return l.pool.Do(ctx, func(ctx context.Context, s *slot.Slot) error { return work(ctx, s.Hold) })
 }
 

@@ -3,8 +3,11 @@ package waitline
 import (
 	"context"
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -48,13 +51,14 @@ type Whole interface {
 // releases, also after a panic. If a part was lost meanwhile, the error says so.
 func During(ctx context.Context, whole Whole, parts []*Hold, work func(context.Context) error) (err error) {
 	defer func() {
-		// An outage cannot undo the work, and the node goes in any case.
-		releaseErr := whole.Release(ctx)
-		if err == nil && zkrecipes.IsFatal(releaseErr) {
+		releaseErr := confirmRelease(ctx, whole, parts)
+		// Without the server's word on the delete, another may have held meanwhile.
+		unconfirmed := retry.Is(releaseErr, retry.Interrupted)
+		if err == nil && !unconfirmed {
 			err = releaseErr
 		}
 		for _, part := range parts {
-			if part.Lost() && !errors.Is(err, zkrecipes.ErrLost) {
+			if (unconfirmed || part.Lost()) && !errors.Is(err, zkrecipes.ErrLost) {
 				err = errors.Join(zkconn.Named("hold", part.line.Dir, zkrecipes.ErrLost), err)
 			}
 		}
@@ -73,4 +77,16 @@ func During(ctx context.Context, whole Whole, parts []*Hold, work func(context.C
 		}
 	})()
 	return work(working)
+}
+
+// confirmRelease waits for the deletes, whose replies tell of a loss during an
+// outage. After ctx has ended, it waits only as long as a hold survives one.
+func confirmRelease(ctx context.Context, whole Whole, parts []*Hold) error {
+	if slices.ContainsFunc(parts, (*Hold).Lost) {
+		return whole.Release(ctx)
+	}
+	confirming, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(parts[0].node.Session().Timeout()/4, giveUp) })()
+	return retry.Do(confirming, retry.Outage, func() error { return whole.Release(confirming) })
 }

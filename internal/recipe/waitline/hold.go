@@ -40,8 +40,10 @@ func (h *Hold) Release(ctx context.Context) error { return h.line.Conn.Release(c
 // Name returns the name of the hold's node.
 func (h *Hold) Name() string { return zpath.Base(h.path) }
 
-// Lost reports whether the hold ended by loss.
-func (h *Hold) Lost() bool { return errors.Is(context.Cause(h.held), zkrecipes.ErrLost) }
+// Lost reports whether the hold ended by loss. After a release, that includes one that the holder never heard of.
+func (h *Hold) Lost() bool {
+	return errors.Is(context.Cause(h.held), zkrecipes.ErrLost) || h.node.Lost()
+}
 
 // Grant makes a hold of a node that was just seen with nothing in its way. After
 // an error the caller releases the node.

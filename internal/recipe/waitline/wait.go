@@ -3,8 +3,10 @@ package waitline
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // wait returns when it is worth deciding again.
@@ -48,6 +50,8 @@ func (w *waiter) awaitRemote(ctx context.Context, blocker *Entry, isHead bool) e
 		}
 	case found.Err != nil:
 		return found.Err
+	case RefusePersistent(found) != nil:
+		return RefusePersistent(found)
 	case w.line.Marker.Permits() > 1 && found.Stat.Version != 0:
 		w.holder = blocker.name
 	default:
@@ -67,7 +71,40 @@ func (w *waiter) watching() *zkrecipes.Watcher {
 	return w.watcher
 }
 
+// checkHeadAfter keeps a line that moves from paying for the check.
+const checkHeadAfter = time.Second
+
 func (w *waiter) sleep(ctx context.Context) error {
 	w.evidence = notListed
-	return w.watching().Wait(ctx)
+	if w.patience == nil {
+		w.patience = time.NewTimer(checkHeadAfter)
+	}
+	for {
+		select {
+		case <-w.watching().Ready():
+			w.watcher.Take()
+			return nil
+		case <-w.patience.C:
+			if err := w.checkHead(ctx); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return zkconn.Ended(ctx)
+		}
+	}
+}
+
+// checkHead fails if the oldest node is persistent. Its own successor would find
+// that out, but may be of a library that waits for ever instead.
+func (w *waiter) checkHead(ctx context.Context) error {
+	entries := w.shared.newest().entries
+	if len(entries) == 0 || entries[0].local != nil {
+		return nil
+	}
+	// A read that fails proves nothing, and must not cost the waiter its place.
+	head, err := w.line.Read(ctx, zkrecipes.DataQuery(w.line.pathOf(entries[0].name)))
+	if err != nil {
+		return nil
+	}
+	return RefusePersistent(head)
 }

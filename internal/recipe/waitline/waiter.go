@@ -1,8 +1,10 @@
 package waitline
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/renumber"
@@ -23,7 +25,8 @@ type waiter struct {
 	shared   *sharedListing
 	watcher  *zkrecipes.Watcher // made when first needed
 	evidence evidence
-	holder   string // a predecessor in a semaphore that is known to hold a permit
+	patience *time.Timer // until the head of the line is checked
+	holder   string      // a predecessor in a semaphore that is known to hold a permit
 }
 
 // evidence is what a waiter has done since it last slept.
@@ -91,7 +94,7 @@ func (w *waiter) advance(ctx context.Context) (*Hold, error) {
 		switch {
 		case err != nil:
 		case decision.Blocker != nil && !w.mayWait:
-			err = ErrHeld
+			err = cmp.Or(w.checkHead(ctx), ErrHeld)
 		case decision.Blocker != nil:
 			err = w.wait(ctx, decision, line.entries[:place])
 		case w.shared.newest().zxid != line.zxid:

@@ -2,12 +2,16 @@ package holdtest
 
 import (
 	"context"
+	"slices"
+	"strings"
 
+	"github.com/go-zookeeper/zk"
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/lock"
 )
 
 var cleanUpCases = map[string]func(*Scene){
@@ -67,6 +71,34 @@ var cleanUpCases = map[string]func(*Scene){
 		s.Granted(next)
 		s.Release(hold)
 		require.Equal(s.T, session, client.SessionID())
+	},
+
+	"a persistent node with a contender's name is an error that names it": func(s *Scene) {
+		l := s.New(s.Client())
+		hold := s.Acquire(l)
+		oldest := Path + "/" + slices.MinFunc(s.Children(Path), func(a, b string) int { return strings.Compare(a[len(a)-10:], b[len(b)-10:]) })
+		_, err := s.Raw().Multi(&zk.DeleteRequest{Path: s.Path(oldest), Version: -1}, &zk.CreateRequest{Path: s.Path(oldest), Acl: zk.WorldACL(zk.PermAll)})
+		require.NoError(s.T, err)
+		if hold.Guard().Path == oldest {
+			s.Lost(hold)
+		}
+		for _, acquire := range []func(context.Context) (*lock.Hold, error){l.TryAcquire, l.Acquire} {
+			_, err = acquire(s.Ctx)
+			require.ErrorIs(s.T, err, lock.ErrMismatch)
+			require.ErrorContains(s.T, err, oldest)
+		}
+		require.Equal(s.T, 1, s.Contenders())
+	},
+
+	"nil arguments are errors": func(s *Scene) {
+		require.ErrorIs(s.T, s.New(s.Client()).Do(s.Ctx, nil), zkrecipes.ErrInvalidArgument)
+		_, err := s.New(nil).Acquire(s.Ctx)
+		require.ErrorIs(s.T, err, zkrecipes.ErrInvalidArgument)
+		var none *lock.Hold
+		require.ErrorIs(s.T, none.Release(s.Ctx), zkrecipes.ErrInvalidArgument)
+		require.Error(s.T, none.Context().Err())
+		_, err = s.Client().Transact(s.Ctx, none.Guard(), zkrecipes.CreateOp("/late", nil))
+		require.Error(s.T, err)
 	},
 
 	"attempts that fail after their create do not pile up": func(s *Scene) {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/lock"
 )
@@ -64,6 +65,23 @@ var lossCases = map[string]func(*Scene){
 		require.ErrorIs(s.T, err, zkrecipes.ErrLost)
 	},
 
+	"Do reports a deletion during a blip": func(s *Scene) {
+		s.loseInABlip(func(_ *zktest.Client, hold *lock.Hold) { require.NoError(s.T, s.Raw().Delete(s.NodeOf(hold), -1)) })
+	},
+
+	"Do reports an expiry during a blip": func(s *Scene) {
+		s.loseInABlip(func(holder *zktest.Client, _ *lock.Hold) { holder.Expire() })
+	},
+
+	"Do reports no loss after a blip or a lost reply to its release": func(s *Scene) {
+		client := s.Client()
+		require.NoError(s.T, s.New(client).Do(s.Ctx, func(context.Context, *lock.Hold) error {
+			client.Cut()
+			client.LoseReply(faults.Deletes(Path))
+			return nil
+		}))
+	},
+
 	"Do releases after an error, a cancellation and a panic": func(s *Scene) {
 		l, failure := s.New(s.Client()), errors.New("failed")
 		require.Equal(s.T, failure, l.Do(s.Ctx, func(context.Context, *lock.Hold) error { return failure }))
@@ -108,6 +126,27 @@ func (s *Scene) loseBy(mishap func(*zktest.Client, *lock.Hold)) {
 	s.Release(hold)
 	require.Equal(s.T, 1, s.Contenders())
 	require.NoError(s.T, renewed.Context().Err())
+}
+
+// loseInABlip lets the work return before its client can hear of the mishap,
+// with and without a caller that has stopped waiting.
+func (s *Scene) loseInABlip(mishap func(*zktest.Client, *lock.Hold)) {
+	for _, shutDown := range []bool{false, true} {
+		client := s.Client()
+		ctx, cancel := context.WithCancel(s.Ctx)
+		defer cancel()
+		err := s.New(client).Do(ctx, func(_ context.Context, hold *lock.Hold) error {
+			client.Refuse()
+			mishap(client, hold)
+			s.Release(s.Acquire(s.New(s.Client())))
+			if shutDown {
+				cancel()
+			}
+			client.Heal()
+			return nil
+		})
+		require.ErrorIs(s.T, err, zkrecipes.ErrLost)
+	}
 }
 
 func cancelled() context.Context {
