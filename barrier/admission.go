@@ -2,7 +2,6 @@ package barrier
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -14,20 +13,29 @@ import (
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
-const (
-	roundFormat = "%d %d"
-	// withdrawalGrace is how long a failed Enter waits to see its node go, so that
-	// whoever comes next does not count it. After that it goes in the background.
-	withdrawalGrace = 250 * time.Millisecond
-)
+// withdrawalGrace is how long a failed Enter waits to see its node go, so that
+// whoever comes next does not count it. After that it goes in the background.
+const withdrawalGrace = 250 * time.Millisecond
 
 // queue joins the line once and waits to be admitted.
 func (d *Double) queue(ctx context.Context, session *zkrecipes.Session) (*round, error) {
-	dir := renumber.Dir{Conn: d.conn, Path: d.path, Ours: isMember, Occupied: d.evictWaiting}
+	dir := renumber.Dir{Conn: d.conn, Path: d.path, Ours: isOurs, Occupied: d.evictWaiting}
 	created, listing, err := dir.Join(ctx, session, namePrefix(d.size, session.Name()), nil)
 	if err != nil {
 		return nil, err
 	}
+	r, err := d.awaitRound(ctx, created, listing)
+	if err == nil {
+		err = d.begin(ctx, r)
+	}
+	if err != nil {
+		d.withdraw(ctx, created.Node)
+		return nil, err
+	}
+	return r, nil
+}
+
+func (d *Double) awaitRound(ctx context.Context, created, listing zkrecipes.Result) (*round, error) {
 	self, _ := parseMember(zpath.Base(created.Path))
 	members, err := membersOf(listing)
 	var pacer retry.Pacer
@@ -35,6 +43,9 @@ func (d *Double) queue(ctx context.Context, session *zkrecipes.Session) (*round,
 		var admitted *round
 		admitted, err = d.advance(ctx, created.Node, self, members)
 		if admitted != nil {
+			if admitted.id == created.Node.Token() {
+				d.sweepTallies(ctx, listing.Children, spareTallies)
+			}
 			return admitted, nil
 		}
 		if err == nil || retry.Is(err, retry.Conflict) {
@@ -43,7 +54,6 @@ func (d *Double) queue(ctx context.Context, session *zkrecipes.Session) (*round,
 			members, err = d.list(ctx)
 		}
 	}
-	d.withdraw(ctx, created.Node)
 	return nil, err
 }
 
@@ -65,22 +75,25 @@ func (d *Double) advance(ctx context.Context, node *zkrecipes.OwnedNode, self me
 		return nil, waitline.ErrPlaceLost
 	}
 	if oldest := members[0]; oldest.size != d.size {
-		return nil, zkconn.Because(ErrMismatch, "%d here and %d in %s", d.size, oldest.size, oldest.name)
+		return nil, zkconn.Because(ErrMismatch, "the size is %d here and %d in %s", d.size, oldest.size, oldest.name)
 	}
 	line := slices.DeleteFunc(members[:place+1], func(m member) bool { return m.size != d.size })
 	if len(line) < d.size {
+		if err := d.checkHead(ctx, line); err != nil {
+			return nil, err
+		}
 		return d.awaitAdmission(ctx, node, self)
 	}
 	// The window is the round that would end with us, and the member before it.
 	window, group := line[max(len(line)-d.size-1, 0):], line[len(line)-d.size:]
-	front, err := d.read(ctx, d.query(window[0]), d.query(group[0]))
+	nodes, err := d.read(ctx, d.queries(window, nil)...)
 	switch {
 	case err != nil:
 		return nil, err
-	case len(window) > len(group) && waits(front[0]):
+	case len(window) > len(group) && waits(nodes[0]):
 		return nil, d.awaitChange(ctx, window)
-	case waits(front[1]):
-		if err := d.admit(ctx, node.Session(), group); err != nil {
+	case waits(nodes[len(window)-len(group)]):
+		if err := d.admit(ctx, node, group); err != nil {
 			return nil, err
 		}
 	}
@@ -88,13 +101,29 @@ func (d *Double) advance(ctx context.Context, node *zkrecipes.OwnedNode, self me
 }
 
 // admit fails as a whole if one of the group has gone, or is in another round.
-func (d *Double) admit(ctx context.Context, session *zkrecipes.Session, group []member) error {
-	numbers := fmt.Appendf(nil, roundFormat, group[0].number, group[len(group)-1].number)
-	ops := make([]zkrecipes.Op, len(group))
-	for i, m := range group {
-		ops[i] = zkrecipes.SetOp(d.pathOf(m), numbers, waitingVersion)
+func (d *Double) admit(ctx context.Context, admitter *zkrecipes.OwnedNode, group []member) error {
+	admitted := admission{first: group[0].number, last: group[len(group)-1].number, id: admitter.Token()}
+	for _, m := range group {
+		if m.reportsToTally() {
+			admitted.counted++
+		}
 	}
-	_, err := d.conn.Write(ctx, zkrecipes.Txn{Ops: ops, Session: session, Repeatable: true})
+	data := admitted.encode()
+	var ops []zkrecipes.Op
+	for _, m := range group {
+		ops = append(ops, zkrecipes.SetOp(d.pathOf(m), data, waitingVersion))
+	}
+	_, err := d.conn.Write(ctx, zkrecipes.Txn{Ops: append(ops, d.createTally(admitted.id)...), Session: admitter.Session(), Repeatable: true})
+	return err
+}
+
+// checkHead lets the second in line find a persistent node at its head. The
+// member that fills the round would, but that one may be a long time coming.
+func (d *Double) checkHead(ctx context.Context, line []member) error {
+	if len(line) != 2 {
+		return nil
+	}
+	_, err := d.read(ctx, d.query(line[0]))
 	return err
 }
 
@@ -102,11 +131,7 @@ func (d *Double) admit(ctx context.Context, session *zkrecipes.Session, group []
 func (d *Double) awaitChange(ctx context.Context, members []member) error {
 	watcher := zkrecipes.NewWatcher()
 	defer watcher.Close()
-	queries := make([]zkrecipes.Query, len(members))
-	for i, m := range members {
-		queries[i] = d.query(m).Watched(watcher)
-	}
-	nodes, err := d.read(ctx, queries...)
+	nodes, err := d.read(ctx, d.queries(members, watcher)...)
 	if err != nil || !waits(nodes[0]) {
 		return err
 	}
@@ -122,11 +147,11 @@ func (d *Double) awaitAdmission(ctx context.Context, node *zkrecipes.OwnedNode, 
 			return nil, err
 		}
 		if own := nodes[0]; !waits(own) {
-			r := &round{node: node, zxid: own.Stat.Mzxid}
-			if _, err := fmt.Sscanf(string(own.Data), roundFormat, &r.first, &r.last); err != nil {
+			admitted, ok := parseAdmission(own.Data)
+			if !ok {
 				return nil, waitline.ErrPlaceLost // someone else wrote to it, so it can never be admitted
 			}
-			return r, nil
+			return &round{admission: admitted, node: node, path: own.Path, zxid: own.Stat.Mzxid}, nil
 		}
 		if err := watcher.Wait(ctx); err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
@@ -15,8 +16,12 @@ import (
 const MaxSize = 4000
 
 var (
-	// ErrMismatch says that the path is in use by members with another size.
-	ErrMismatch = zkconn.NewError("the barrier's members disagree about its size", zkconn.Fatal)
+	// ErrMismatch says that the path is in use by members with another size, or
+	// has a persistent node with a member's name.
+	ErrMismatch = zkconn.NewError("the barrier's path is in use under other rules", zkconn.Fatal)
+	// ErrBroken says that everyone is out of the round, but that another member
+	// died, was cut off or withdrew instead of calling Leave. It matches zkrecipes.ErrLost.
+	ErrBroken = zkconn.Because(zkrecipes.ErrLost, "a member of the round did not finish")
 	// ErrEntered says that the member is inside already, or busy with another call.
 	ErrEntered = zkconn.NewError("the member has entered already", zkconn.State)
 	// ErrNotEntered says that the member has no round to leave.
@@ -31,16 +36,7 @@ type Double struct {
 	size int
 
 	busy  sync.Mutex
-	round *round // from a successful Enter until Leave has seen everyone go
-}
-
-// round is a member's admission.
-type round struct {
-	node        *zkrecipes.OwnedNode
-	first, last int64 // sequence numbers
-	zxid        int64
-	leaving     bool
-	lost        bool
+	round atomic.Pointer[round] // from a successful Enter until Leave has seen everyone go
 }
 
 // NewDouble returns a member of the barrier at path, whose rounds have size
@@ -52,24 +48,47 @@ func NewDouble(conn zkrecipes.Conn, path string, size int) *Double {
 // Enter waits until the member's round is full. After an error it is not a member.
 func (d *Double) Enter(ctx context.Context) error { return zkconn.Named("enter", d.path, d.enter(ctx)) }
 
-func (d *Double) enter(ctx context.Context) (err error) {
+func (d *Double) enter(ctx context.Context) error {
 	if d.size < 1 || d.size > MaxSize {
 		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the size must be from 1 to %d, not %d", MaxSize, d.size)
+	}
+	if err := waitline.CheckPlace(d.conn, d.path); err != nil {
+		return err
 	}
 	if !d.busy.TryLock() {
 		return ErrEntered
 	}
 	defer d.busy.Unlock()
-	if d.round != nil && !d.round.leaving {
-		return ErrEntered
+	if last := d.round.Load(); last != nil {
+		if !last.leaveCalled {
+			return ErrEntered
+		}
+		if err := last.awaitLeft(ctx); err != nil {
+			return err
+		}
+		d.unpin(last)
 	}
-	d.round, err = waitline.Contend(ctx, d.conn, func(session *zkrecipes.Session) (*round, error) { return d.queue(ctx, session) })
+	r, err := waitline.Contend(ctx, d.conn, func(session *zkrecipes.Session) (*round, error) { return d.queue(ctx, session) })
+	d.round.Store(r)
 	return err
 }
 
-// Leave gives up the member's place and waits until the rest of its round have
-// left or died. If ctx ends first, the member has left all the same: it may call
-// Leave again to go on waiting, or Enter for the next round.
+// Context is for the member's work between Enter and Leave. If the member is cut
+// off, it ends with cause zkrecipes.ErrLost before the others can stop waiting for
+// it. Outside a round it has ended.
+func (d *Double) Context() context.Context {
+	if r := d.round.Load(); r != nil {
+		return r.held
+	}
+	outside, end := context.WithCancelCause(context.Background())
+	end(ErrNotEntered)
+	return outside
+}
+
+// Leave gives up the member's place and waits until the rest of its round are out.
+// It returns [ErrBroken] if one of them did not finish, and zkrecipes.ErrLost if
+// this one was cut off. If ctx ends first, the member has left all the same: it may
+// call Leave again to go on waiting, or Enter for the next round.
 func (d *Double) Leave(ctx context.Context) error { return zkconn.Named("leave", d.path, d.leave(ctx)) }
 
 func (d *Double) leave(ctx context.Context) error {
@@ -77,25 +96,28 @@ func (d *Double) leave(ctx context.Context) error {
 		return zkconn.Because(ErrNotEntered, "another call is in progress")
 	}
 	defer d.busy.Unlock()
-	r := d.round
+	r := d.round.Load()
 	if r == nil {
 		return ErrNotEntered
 	}
-	err := d.conn.Release(ctx, r.node)
-	if !r.leaving {
-		r.leaving, r.lost = true, r.node.Session().Context().Err() != nil
-	}
-	if err == nil {
-		err = d.awaitOthers(ctx, r)
-	}
-	if err != nil {
+	r.leaveCalled = true
+	r.leave()
+	if err := r.awaitLeft(ctx); err != nil {
 		return err
 	}
-	d.round = nil
-	if r.lost {
-		return zkconn.Because(zkrecipes.ErrLost, "the session ended inside the barrier, so the others may not have waited")
+	if err := d.awaitOthers(ctx, r); err != nil {
+		return err
 	}
-	return nil
+	verdict := r.err
+	if verdict == nil {
+		verdict = d.checkTally(ctx, r)
+		if verdict != nil && !errors.Is(verdict, ErrBroken) {
+			return verdict // the call may be repeated
+		}
+	}
+	d.unpin(r)
+	d.round.Store(nil)
+	return verdict
 }
 
 // awaitOthers watches one member at a time: the last to come, as likely the last to go.

@@ -2,8 +2,10 @@ package barrier_test
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -32,12 +34,19 @@ func newMember(env *zktest.Env, size int) *member {
 	return &member{Double: barrier.NewDouble(client, path, size), client: client}
 }
 
+// inLine counts the members' own nodes.
+func inLine(env *zktest.Env) func() int {
+	return func() int {
+		return len(slices.DeleteFunc(env.Children(path), func(name string) bool { return strings.HasPrefix(name, "member-tally-") }))
+	}
+}
+
 // arrive starts to enter, and returns once the member stands in line.
 func (m *member) arrive(t *testing.T, env *zktest.Env) *member {
 	t.Helper()
-	before := env.Ephemerals()
+	before := inLine(env)()
 	m.entered = start(zktest.Context(t), m.Enter)
-	zktest.EventuallyEqual(t, before+1, env.Ephemerals)
+	zktest.EventuallyEqual(t, before+1, inLine(env))
 	return m
 }
 
@@ -84,14 +93,14 @@ func TestRoundsInsideTogetherLeaveSeparately(t *testing.T) {
 	succeed(t, start(ctx, b.Leave), leaving)
 }
 
-func TestAMemberThatDiesInsideHasLeft(t *testing.T) {
+func TestAMemberThatDiesInsideBreaksTheRound(t *testing.T) {
 	ctx, env := zktest.Context(t), zktest.New(t)
 	a, b := fullRound(t, env)
 	leaving := start(ctx, a.Leave)
-	zktest.EventuallyEqual(t, 1, env.Ephemerals)
+	zktest.EventuallyEqual(t, 1, inLine(env))
 	disturb(t, a.client, leaving)
 	b.client.Expire()
-	succeed(t, leaving)
+	require.ErrorIs(t, zktest.Receive(t, leaving), barrier.ErrBroken)
 	require.ErrorIs(t, b.Leave(ctx), zkrecipes.ErrLost)
 	succeed(t, start(ctx, a.Enter), start(ctx, b.Enter))
 }
@@ -129,10 +138,10 @@ func TestASlowLeaverIgnoresARecreatedDirectory(t *testing.T) {
 	leaving := start(ctx, slow.Leave)
 	zktest.Receive(t, held.Arrived())
 	require.NoError(t, b.Leave(ctx))
-	env.SweepContainers(path)
+	require.NoError(t, b.client.DeleteAll(ctx, path))
 	fullRound(t, env)
 	held.Release()
-	succeed(t, leaving)
+	require.ErrorContains(t, zktest.Receive(t, leaving), "the count of those who left is gone")
 }
 
 func TestMisuseIsRefused(t *testing.T) {
@@ -176,7 +185,8 @@ func TestRoundsStayInStepUnderCutsAndLostReplies(t *testing.T) {
 	}
 	members.Wait()
 	require.NotZero(t, stop())
-	require.Zero(t, env.Ephemerals())
+	zktest.EventuallyEqual(t, 0, env.Ephemerals)
+	require.Less(t, len(env.Children(path)), rounds/2, "tallies pile up")
 }
 
 func TestACrowdPassesInRounds(t *testing.T) {
@@ -231,4 +241,78 @@ func TestTheLargestRoundFitsOneTransaction(t *testing.T) {
 
 func TestAWrapperThatFailsAtOnceIsNotHammered(t *testing.T) {
 	holdtest.Paced(t, func(ctx context.Context, conn zkrecipes.Conn) { _ = barrier.NewDouble(conn, path, 1).Enter(ctx) })
+}
+
+func TestAMemberThatIsCutOffStopsBeforeTheOthersGoOn(t *testing.T) {
+	ctx, env := zktest.Context(t), zktest.New(t)
+	client := env.Client(zkrecipes.WithSessionTimeout(holdtest.ShortTimeout))
+	cutOff := &member{Double: barrier.NewDouble(client, path, 2), client: client}
+	require.Error(t, cutOff.Context().Err())
+	other := newMember(env, 2).arrive(t, env)
+	succeed(t, cutOff.arrive(t, env).entered, other.entered)
+	inside := cutOff.Context()
+	require.NoError(t, inside.Err())
+	client.Blackhole()
+	require.ErrorIs(t, other.Leave(ctx), barrier.ErrBroken)
+	require.Equal(t, zkrecipes.ErrLost, context.Cause(inside))
+}
+
+func TestAMemberThatLeftAndExitedHasFinished(t *testing.T) {
+	ctx, env := zktest.Context(t), zktest.New(t)
+	early, late := fullRound(t, env)
+	zktest.EventuallyEqual(t, 4, env.Ephemerals) // both have pinned the tally
+	require.ErrorIs(t, briefly(t, early.Leave), context.DeadlineExceeded)
+	zktest.EventuallyEqual(t, 1, inLine(env))
+	require.NoError(t, early.client.Close())
+	if !env.Real() {
+		env.Server.SweepContainers()
+	}
+	inside := late.Context()
+	require.NoError(t, late.Leave(ctx))
+	require.Equal(t, context.Canceled, context.Cause(inside))
+	env.SweepContainers(path)
+}
+
+func TestAPersistentNodeIsNoMember(t *testing.T) {
+	for _, size := range []int{2, 3} {
+		ctx, client := zktest.Context(t), zktest.New(t).Client()
+		stale, err := client.Create(ctx, fmt.Sprintf("%s/member-%d-01000005d10e0001-", path, size), nil,
+			zkrecipes.WithParents(), zkrecipes.WithMode(zkrecipes.PersistentSequential))
+		require.NoError(t, err)
+		err = barrier.NewDouble(client, path, size).Enter(ctx)
+		require.ErrorIs(t, err, barrier.ErrMismatch)
+		require.ErrorContains(t, err, stale)
+	}
+}
+
+// A member of layout 1 has no suffix, reads and writes two numbers, and leaves by a plain delete.
+func TestARoundMayHaveMembersOfTheFirstLayout(t *testing.T) {
+	for _, oldAdmits := range []bool{false, true} {
+		ctx, env := zktest.Context(t), zktest.New(t)
+		old, ours := env.Client(), newMember(env, 2)
+		if oldAdmits {
+			ours.arrive(t, env)
+		}
+		node, err := old.Create(ctx, path+"/member-2-01000005d10e0001-", nil, zkrecipes.WithParents(), zkrecipes.WithMode(zkrecipes.EphemeralSequential))
+		require.NoError(t, err)
+		if oldAdmits {
+			for _, name := range env.Children(path) {
+				_, err = old.Set(ctx, path+"/"+name, []byte("0 1"), 0)
+				require.NoError(t, err)
+			}
+		} else {
+			ours.arrive(t, env)
+		}
+		succeed(t, ours.entered)
+		data, _, err := old.Get(ctx, node)
+		require.NoError(t, err)
+		var first, last int
+		_, err = fmt.Sscanf(string(data), "%d %d", &first, &last)
+		require.NoError(t, err)
+		require.Equal(t, []int{0, 1}, []int{first, last})
+		leaving := start(ctx, ours.Leave)
+		zktest.Silent(t, leaving, moment)
+		require.NoError(t, env.Raw().Delete(env.Path(node), -1))
+		succeed(t, leaving)
+	}
 }

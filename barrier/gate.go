@@ -13,17 +13,18 @@
 //
 // A gate is closed while its persistent node exists, as with Curator's
 // DistributedBarrier. Each member of a double barrier is an ephemeral sequential
-// child of the path, named member-<size>-<session>-<sequence>. One transaction
-// admits a round, by writing "<first> <last>", its range of sequence numbers,
-// into each member's node. A missing path is created as a container. Other
-// children are ignored, and the path's data is never written.
+// child of the path, named member-<size>-<session>.2-<sequence>. One transaction
+// admits a round, by writing its range of sequence numbers into each member's
+// node, and creates the container member-tally-<id>, which counts those who leave.
+// A missing path is created as a container. Other children are ignored, and the
+// path's data is never written.
 //
 // # Failure
 //
 // Waiting goes on across reconnects and sessions. A member whose session ends
-// while it waits joins again at the end of the line. One whose session ends
-// inside counts as having left: the others are not held up, and its own Leave
-// returns zkrecipes.ErrLost.
+// while it waits joins again at the end of the line. One that is cut off inside
+// sees [Double.Context] end before the others stop waiting for it. Its own Leave
+// returns zkrecipes.ErrLost, and theirs [ErrBroken].
 package barrier
 
 import (
@@ -34,6 +35,7 @@ import (
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -69,6 +71,9 @@ func (g *Gate) Remove(ctx context.Context) error {
 }
 
 func (g *Gate) write(ctx context.Context, op zkrecipes.Op, alreadySo error) (wasSo bool, err error) {
+	if err := waitline.CheckPlace(g.conn, g.path); err != nil {
+		return false, zkconn.Named(op.Kind.String(), g.path, err)
+	}
 	_, err = g.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{op}, AnySession: true})
 	// The cause of an ended context can be any error, and is no answer from the server.
 	if errors.Is(err, alreadySo) && !errors.Is(err, ctx.Err()) {
@@ -79,6 +84,9 @@ func (g *Gate) write(ctx context.Context, op zkrecipes.Op, alreadySo error) (was
 
 // Wait returns once the gate is open, or has been since the wait began, however briefly.
 func (g *Gate) Wait(ctx context.Context) error {
+	if err := waitline.CheckPlace(g.conn, g.path); err != nil {
+		return zkconn.Named("wait", g.path, err)
+	}
 	watcher := zkrecipes.NewWatcher()
 	defer watcher.Close()
 	for closedAt := int64(-1); ; {

@@ -9,11 +9,14 @@ import (
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 )
 
 const (
 	memberPrefix = "member-"
+	// layoutSuffix follows the session in the name of a member that reports to the tally.
+	layoutSuffix = ".2"
 	// waitingVersion is the data version of a member's node until it is admitted.
 	waitingVersion = 0
 )
@@ -25,7 +28,7 @@ type member struct {
 }
 
 func namePrefix(size int, session string) string {
-	return memberPrefix + strconv.Itoa(size) + "-" + session + "-"
+	return memberPrefix + strconv.Itoa(size) + "-" + session + layoutSuffix + "-"
 }
 
 func parseMember(name string) (member, bool) {
@@ -36,6 +39,8 @@ func parseMember(name string) (member, bool) {
 	number, numberErr := strconv.ParseInt(numberText, 10, 64)
 	return member{name: name, size: size, number: number}, isMember && sizeErr == nil && numberErr == nil
 }
+
+func (m member) reportsToTally() bool { return strings.Contains(m.name, layoutSuffix+"-") }
 
 // membersOf returns a listing's members in order of arrival. A missing directory has none.
 func membersOf(listing zkrecipes.Result) ([]member, error) {
@@ -64,11 +69,19 @@ func (d *Double) pathOf(m member) string { return zpath.Join(d.path, m.name) }
 
 func (d *Double) query(m member) zkrecipes.Query { return zkrecipes.DataQuery(d.pathOf(m)) }
 
-// read fails if any of the queries does.
+func (d *Double) queries(members []member, watcher *zkrecipes.Watcher) []zkrecipes.Query {
+	queries := make([]zkrecipes.Query, len(members))
+	for i, m := range members {
+		queries[i] = d.query(m).Watched(watcher)
+	}
+	return queries
+}
+
+// read fails if any of the queries does, or finds a node that no session owns.
 func (d *Double) read(ctx context.Context, queries ...zkrecipes.Query) ([]zkrecipes.Result, error) {
 	results, err := d.conn.Read(ctx, queries...)
 	for _, result := range results {
-		err = cmp.Or(err, result.Err)
+		err = cmp.Or(err, result.Err, waitline.RefusePersistent(result, ErrMismatch))
 	}
 	return results, err
 }

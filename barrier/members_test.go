@@ -20,3 +20,14 @@ func FuzzParseMember(f *testing.F) {
 		require.Equal(t, member{name, int(size), int64(number)}, parsed)
 	})
 }
+
+func FuzzParseAdmission(f *testing.F) {
+	f.Add([]byte("3 5"), int64(3), int64(0x1f00))
+	f.Fuzz(func(t *testing.T, foreign []byte, first, id int64) {
+		parseAdmission(foreign)
+		want := admission{first: first, last: first / 2, counted: 2, id: id}
+		got, ok := parseAdmission(want.encode())
+		require.True(t, ok)
+		require.Equal(t, want, got)
+	})
+}

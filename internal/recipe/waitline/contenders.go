@@ -26,15 +26,15 @@ type Contender struct {
 
 // RefusePersistent returns an error for a node with a contender's name that no
 // session owns. It will never leave, and nobody acts in its name.
-func RefusePersistent(found zkrecipes.Result) error {
+func RefusePersistent(found zkrecipes.Result, sentinel error) error {
 	if found.Err != nil || found.Stat.EphemeralOwner != 0 {
 		return nil
 	}
-	return zkconn.Because(ErrMismatch, "%q is named like a contender but is persistent, as after a restore; delete it", found.Path)
+	return zkconn.Because(sentinel, "%q is named like a contender but is persistent, as after a restore; delete it", found.Path)
 }
 
 func describe(found zkrecipes.Result) (Contender, error) {
-	if err := cmp.Or(found.Err, RefusePersistent(found)); err != nil {
+	if err := cmp.Or(found.Err, RefusePersistent(found, ErrMismatch)); err != nil {
 		return Contender{}, err
 	}
 	name := zpath.Base(found.Path)

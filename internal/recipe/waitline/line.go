@@ -7,6 +7,7 @@
 package waitline
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -80,14 +81,17 @@ func (l *Line) Seek(ctx context.Context, attempt func(context.Context, *zkrecipe
 }
 
 // Check refuses bad arguments before anything is sent.
-func (l *Line) Check() error {
-	if err := zpath.Validate(l.Dir, false); err != nil {
-		return zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
-	}
-	if l.Conn == nil {
+func (l *Line) Check() error { return cmp.Or(CheckPlace(l.Conn, l.Dir), l.invalid) }
+
+// CheckPlace refuses the two arguments that every recipe has, if they are bad.
+func CheckPlace(conn zkrecipes.Conn, path string) error {
+	if conn == nil {
 		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
 	}
-	return l.invalid
+	if err := zpath.Validate(path, false); err != nil {
+		return zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
+	}
+	return nil
 }
 
 // Contend repeats an attempt that lost its node or its session. An attempt that

@@ -50,8 +50,8 @@ func (w *waiter) awaitRemote(ctx context.Context, blocker *Entry, isHead bool) e
 		}
 	case found.Err != nil:
 		return found.Err
-	case RefusePersistent(found) != nil:
-		return RefusePersistent(found)
+	case RefusePersistent(found, ErrMismatch) != nil:
+		return RefusePersistent(found, ErrMismatch)
 	case w.line.Marker.Permits() > 1 && found.Stat.Version != 0:
 		w.holder = blocker.name
 	default:
@@ -106,5 +106,5 @@ func (w *waiter) checkHead(ctx context.Context) error {
 	if err != nil {
 		return nil
 	}
-	return RefusePersistent(head)
+	return RefusePersistent(head, ErrMismatch)
 }
