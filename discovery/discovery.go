@@ -12,31 +12,37 @@
 //
 // An instance is the ephemeral node <base>/<service>/<id>, with the JSON of
 // Curator's service discovery, so each library finds the other's instances.
-// What a node name cannot hold is percent-encoded.
+// The service shop/cart is the node cart below shop. What a node name cannot
+// hold is percent-encoded.
 //
 // # Failure
 //
 // While ZooKeeper is away, a Service keeps its last instances and marks them
-// Stale. A record that cannot be decoded, or has no address, is logged and
-// skipped. A crashed instance stays listed until its session times out, so
-// callers still need to handle a failed connection.
+// Stale. A record that cannot be decoded, or has no address, is left out and
+// reported with [ErrIncomplete]. A crashed instance stays listed until its
+// session times out; tell the pickers of failed calls with [Pick.Fail].
 package discovery
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"path"
 	"slices"
-	"time"
-
-	"github.com/google/uuid"
-	"go.uber.org/zap"
+	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/group"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/pathcache"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
+
+// ErrIncomplete says that the instances or services are right, but some are left
+// out: their nodes may not be read, or their records cannot be used.
+var ErrIncomplete = pathcache.ErrIncomplete
 
 // Registry is the services under one base path. It is safe for many goroutines.
 type Registry struct {
@@ -47,112 +53,119 @@ type Registry struct {
 // New returns the registry at base. It does no I/O.
 func New(conn zkrecipes.Conn, base string) *Registry { return &Registry{conn: conn, base: base} }
 
-// Register lists an instance until Deregister, or until the client is closed.
-// The context bounds only the registering. If the id is in use, Register waits
-// as [group.Group.Join] does, and then gives [group.ErrTaken].
-func (r *Registry) Register(ctx context.Context, instance Instance) (*Registration, error) {
-	path, err := r.servicePath("register", instance.Name)
-	if err != nil {
-		return nil, err
-	}
-	reg := &Registration{
-		path: path, name: instance.Name,
-		id: cmp.Or(instance.ID, uuid.NewString()), since: cmp.Or(instance.Registered, time.Now()),
-	}
-	data, err := reg.encode(instance)
-	if err != nil {
-		return nil, err
-	}
-	if reg.member, err = group.New(r.conn, path, group.Permanent()).Join(ctx, reg.id, data); err != nil {
-		return nil, err
-	}
-	return reg, nil
-}
-
-// Services reads the sorted names of the services, some of which may have no instance.
+// Services reads the sorted names of the services, some of which may have no
+// instance. If the client may not read some nodes, the error is [ErrIncomplete].
 func (r *Registry) Services(ctx context.Context) ([]string, error) {
-	results, err := r.conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.ChildrenQuery(r.base))
+	if err := r.check("list services"); err != nil {
+		return nil, err
+	}
+	cache, err := pathcache.Open(ctx, r.conn, r.base, pathcache.WithDepth(pathcache.Unlimited))
 	if err != nil {
 		return nil, err
 	}
-	listing := results[1]
-	if listing.Err != nil && !errors.Is(listing.Err, zkrecipes.ErrNoNode) {
-		return nil, listing.Err
-	}
-	var names []string
-	for _, name := range listing.Children {
-		names = append(names, zpath.Unescape(name))
-	}
-	slices.Sort(names)
-	return names, nil
+	defer cache.Close()
+	snapshot := cache.Snapshot()
+	return serviceNames(snapshot), snapshot.Err
 }
 
-// Instances reads a service's instances once, disabled ones too. To follow them, use Open.
-func (r *Registry) Instances(ctx context.Context, service string) ([]Instance, error) {
-	path, err := r.servicePath("list instances", service)
-	if err != nil {
-		return nil, err
-	}
-	members, err := group.New(r.conn, path).List(ctx)
-	var instances []Instance
-	for _, member := range members {
-		if instance, ok := r.decodeOrSkip(service, member.ID, member.Data); ok {
-			instances = append(instances, instance)
+// serviceNames returns the directories, except those that only lead to others.
+func serviceNames(snapshot pathcache.Snapshot) []string {
+	services := map[string]bool{}
+	for name, node := range snapshot.All() {
+		parent := path.Dir(name)
+		if parent != "." && !isDirectory(node.Data, node.Stat.EphemeralOwner) {
+			services[parent] = true
+		} else if node.Stat.NumChildren == 0 {
+			services[name] = true
 		}
 	}
-	return instances, err
-}
-
-func (r *Registry) decodeOrSkip(service, id string, data []byte) (Instance, bool) {
-	instance, err := decode(service, id, data)
-	if err != nil {
-		r.conn.Logger().Warn("bad instance record skipped", zap.String("service", service), zap.String("id", id), zap.Error(err))
+	for name := range snapshot.Unreadable() {
+		if parent := path.Dir(name); parent != "." {
+			name = parent
+		}
+		services[name] = true
 	}
-	return instance, err == nil
+	var names []string
+	for dir := range services {
+		parts := strings.Split(dir, "/")
+		for i, part := range parts {
+			parts[i] = zpath.Unescape(part)
+		}
+		names = append(names, strings.Join(parts, "/"))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
-func (r *Registry) servicePath(op, service string) (string, error) {
+// Instances reads a service's instances once, disabled ones too, sorted by id. If
+// some are left out, it returns the others with [ErrIncomplete]. To follow them, use Open.
+func (r *Registry) Instances(ctx context.Context, service string) ([]Instance, error) {
+	dirs, err := r.directories("list instances", service)
+	if err != nil {
+		return nil, err
+	}
+	var instances []Instance
+	var unreadable error
+	skipped := map[string]error{}
+	for _, dir := range dirs {
+		members, err := group.New(r.conn, dir).List(ctx)
+		if err != nil && !errors.Is(err, ErrIncomplete) {
+			return nil, err
+		}
+		unreadable = cmp.Or(unreadable, err)
+		for _, member := range members {
+			if isDirectory(member.Data, member.Session) {
+				continue
+			}
+			if instance, err := decode(service, member.ID, member.Data); err == nil {
+				instances = append(instances, instance)
+			} else {
+				skipped[zpath.Join(dir, zpath.Escape(member.ID))] = err
+			}
+		}
+	}
+	slices.SortStableFunc(instances, func(a, b Instance) int { return strings.Compare(a.ID, b.ID) })
+	return instances, cmp.Or(unreadable, skippedError("list instances", dirs[0], skipped))
+}
+
+// skippedError tells of the records that could not be used, given by path.
+func skippedError(op, dir string, skipped map[string]error) error {
+	if len(skipped) == 0 {
+		return nil
+	}
+	first := slices.Min(slices.Collect(maps.Keys(skipped)))
+	return zkconn.Named(op, dir, mirror.LeftOut(ErrIncomplete, len(skipped), first, skipped[first]))
+}
+
+// isDirectory tells the node of a nested service from that of an instance.
+func isDirectory(data []byte, session int64) bool { return len(data) == 0 && session == 0 }
+
+// directories returns where a service's instances are. The first is where
+// Curator has them, and where we register. Layout 1 escaped the name as a whole,
+// and if that gives another directory, it follows.
+func (r *Registry) directories(op, service string) ([]string, error) {
+	if err := r.check(op); err != nil {
+		return nil, err
+	}
+	dir := r.base
+	for name := range strings.FieldsFuncSeq(service, func(c rune) bool { return c == '/' }) {
+		if zpath.Validate("/"+name, false) != nil {
+			name = zpath.Escape(name)
+		}
+		dir = zpath.Join(dir, name)
+	}
+	if dir == r.base {
+		return nil, zkconn.Named(op, r.base, zkconn.Because(zkrecipes.ErrInvalidArgument, "the service has no name"))
+	}
+	return slices.Compact([]string{dir, zpath.Join(r.base, zpath.Escape(service))}), nil
+}
+
+func (r *Registry) check(op string) error {
+	if r.conn == nil {
+		return zkconn.Named(op, r.base, zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil"))
+	}
 	if err := zpath.Validate(r.base, false); err != nil {
-		return "", zkconn.Named(op, r.base, zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err))
+		return zkconn.Named(op, r.base, zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err))
 	}
-	if service == "" {
-		return "", zkconn.Named(op, r.base, zkconn.Because(zkrecipes.ErrInvalidArgument, "the service has no name"))
-	}
-	return zpath.Join(r.base, zpath.Escape(service)), nil
-}
-
-// Registration keeps one instance listed. It is safe for many goroutines.
-type Registration struct {
-	member         *group.Membership
-	path, name, id string
-	since          time.Time
-}
-
-// ID returns the instance's id.
-func (r *Registration) ID() string { return r.id }
-
-// Update replaces the instance's record. Name and ID cannot change, and may be
-// left empty. If ctx ends first, the update goes on in the background.
-func (r *Registration) Update(ctx context.Context, instance Instance) error {
-	data, err := r.encode(instance)
-	if err != nil {
-		return err
-	}
-	return r.member.Update(ctx, data)
-}
-
-// Deregister removes the instance for good. If ctx ends first, the removal goes
-// on in the background. It is idempotent.
-func (r *Registration) Deregister(ctx context.Context) error { return r.member.Leave(ctx) }
-
-func (r *Registration) encode(i Instance) ([]byte, error) {
-	i.Name, i.ID, i.Registered = cmp.Or(i.Name, r.name), cmp.Or(i.ID, r.id), cmp.Or(i.Registered, r.since)
-	data, err := i.encode()
-	if i.Name != r.name || i.ID != r.id {
-		err = errors.New("an instance cannot change its name or id")
-	}
-	if err != nil {
-		return nil, zkconn.Named("register", r.path, zkconn.Because(zkrecipes.ErrInvalidArgument, "%w", err))
-	}
-	return data, nil
+	return nil
 }

@@ -2,6 +2,7 @@ package discovery_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -63,7 +64,7 @@ func TestAnInstanceIsStoredAsCuratorStoresIt(t *testing.T) {
 		"registrationTimeUTC":1234,"serviceType":"DYNAMIC","uriSpec":null}`, string(data))
 
 	full := discovery.Instance{
-		Name: "a/b", ID: "..", Address: "::1", SSLPort: 443, Weight: 3, Disabled: true,
+		Name: "a/b", ID: "..", Address: "::1", SSLPort: 443, Weight: 3, Disabled: true, Metadata: map[string]string{"version": "2"},
 		Payload: json.RawMessage(`{"zone":"x"}`), URISpec: json.RawMessage(`{"parts":[]}`), Registered: time.UnixMilli(1234),
 	}
 	register(t, client, full)
@@ -99,7 +100,7 @@ func TestBadInstancesAreRefusedWithTheCause(t *testing.T) {
 func TestRecordsThatCannotBeDecodedAreSkipped(t *testing.T) {
 	client, ctx := zktest.New(t).DirectClient(), zktest.Context(t)
 	for id, record := range map[string]string{
-		"empty": "", "text": "hello", "null": "null", "port": `{"address":"h","port":"80"}`,
+		"empty": "", "text": "hello", "null": "null", "list": "[]",
 		"static": "\ufeff{\"address\": \" h \", \"port\": 1, \"unknown\": []}\r\n",
 	} {
 		_, err := client.Create(ctx, base+"/svc/"+id, []byte(record), zkrecipes.WithParents())
@@ -108,7 +109,7 @@ func TestRecordsThatCannotBeDecodedAreSkipped(t *testing.T) {
 	service := open(t, client)
 	await(t, service, "static@h:1")
 	found, err := discovery.New(client, base).Instances(ctx, "svc")
-	require.NoError(t, err)
+	require.ErrorContains(t, err, "3 nodes are left out")
 	require.Equal(t, service.Get().Instances, found)
 
 	_, err = client.Set(ctx, base+"/svc/static", []byte("{"), zkrecipes.AnyVersion)
@@ -142,6 +143,7 @@ func TestCuratorAndWeFindEachOther(t *testing.T) {
 	client := env.DirectClient()
 
 	ours := instance("go")
+	ours.Metadata = map[string]string{"version": "2"}
 	ours.Weight, ours.Payload = 5, json.RawMessage(`{"zone":"a"}`)
 	registration := register(t, client, ours)
 	require.Equal(t, "go 127.0.0.1 80 true DYNAMIC {zone=a}", curator.Ask("instances"))
@@ -156,8 +158,18 @@ func TestCuratorAndWeFindEachOther(t *testing.T) {
 	require.JSONEq(t, `"hello"`, string(theirs.Payload))
 	require.WithinDuration(t, time.Now(), theirs.Registered, time.Minute)
 
+	register(t, client, discovery.Instance{Name: "shop/cart", ID: "go", Address: "h"})
+	require.Equal(t, "[go, java]", curator.Ask("nested"))
+	nested, err := discovery.New(client, base).Instances(ctx, "shop/cart")
+	require.NoError(t, err)
+	require.Len(t, nested, 2)
+	for record, want := range foreignRecords {
+		enabled := want != "off" || strings.Contains(record, "instance_status") // which only Spring heeds
+		require.Equal(t, fmt.Sprint(enabled), curator.Ask(record), record)
+	}
+
 	workers := group.New(client, "/workers")
-	_, err := workers.Join(ctx, "go", []byte("1"))
+	_, err = workers.Join(ctx, "go", []byte("1"))
 	require.NoError(t, err)
 	zktest.EventuallyEqual(t, "{go=1, java=2}", func() string { return curator.Ask("members") })
 	var members []group.Member

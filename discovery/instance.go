@@ -10,8 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/zkrecipes/zkrecipes/codec"
+	"unicode/utf8"
 )
 
 // MaxWeight is the largest weight of an instance.
@@ -31,6 +30,10 @@ type Instance struct {
 	Weight int
 	// Disabled keeps the instance listed, but no picker chooses it.
 	Disabled bool
+	// Metadata describes the instance, such as its zone or version. A record of
+	// Spring Cloud has it in its payload, and is read from there. It may be
+	// shared with other readers: do not modify it.
+	Metadata map[string]string
 	// Payload is any JSON. A Java reader with a typed payload needs "@class" in it.
 	// It may be shared with other readers: do not modify it.
 	Payload json.RawMessage
@@ -45,22 +48,21 @@ func (i Instance) HostPort() string {
 	return net.JoinHostPort(i.Address, strconv.Itoa(cmp.Or(i.Port, i.SSLPort)))
 }
 
-// record is Curator's ServiceInstance. Curator ignores the weight.
+// record is Curator's ServiceInstance. Curator ignores the weight and the metadata.
 type record struct {
-	Name       string          `json:"name"`
-	ID         string          `json:"id"`
-	Address    string          `json:"address"`
-	Port       *int            `json:"port"`
-	SSLPort    *int            `json:"sslPort"`
-	Payload    json.RawMessage `json:"payload"`
-	Registered int64           `json:"registrationTimeUTC"`
-	Type       string          `json:"serviceType"`
-	URISpec    json.RawMessage `json:"uriSpec"`
-	Enabled    *bool           `json:"enabled,omitempty"`
-	Weight     int             `json:"weight,omitempty"`
+	Name       string            `json:"name"`
+	ID         string            `json:"id"`
+	Address    string            `json:"address"`
+	Port       *int              `json:"port"`
+	SSLPort    *int              `json:"sslPort"`
+	Payload    json.RawMessage   `json:"payload"`
+	Registered int64             `json:"registrationTimeUTC"`
+	Type       string            `json:"serviceType"`
+	URISpec    json.RawMessage   `json:"uriSpec"`
+	Enabled    *bool             `json:"enabled,omitempty"`
+	Weight     int               `json:"weight,omitempty"`
+	Metadata   map[string]string `json:"metadata,omitempty"`
 }
-
-var records = codec.JSON[record]()
 
 func (i Instance) encode() ([]byte, error) {
 	i.Address = bareHost(i.Address)
@@ -69,7 +71,7 @@ func (i Instance) encode() ([]byte, error) {
 	}
 	r := record{
 		Name: i.Name, ID: i.ID, Address: i.Address, Payload: unlessNull(i.Payload), URISpec: unlessNull(i.URISpec),
-		Registered: i.Registered.UnixMilli(), Type: "DYNAMIC", Weight: i.Weight,
+		Registered: i.Registered.UnixMilli(), Type: "DYNAMIC", Weight: i.Weight, Metadata: i.Metadata,
 	}
 	if i.Port != 0 {
 		r.Port = &i.Port
@@ -80,22 +82,7 @@ func (i Instance) encode() ([]byte, error) {
 	if i.Disabled {
 		r.Enabled = new(false)
 	}
-	return records.Encode(r)
-}
-
-// decode falls back on the node's place for a name or id that the record lacks.
-func decode(service, id string, data []byte) (Instance, error) {
-	r, err := records.Decode(data)
-	if err != nil {
-		return Instance{}, err
-	}
-	i := Instance{
-		Name: cmp.Or(r.Name, service), ID: cmp.Or(r.ID, id), Address: bareHost(r.Address),
-		Port: *cmp.Or(r.Port, new(0)), SSLPort: *cmp.Or(r.SSLPort, new(0)),
-		Weight: r.Weight, Disabled: r.Enabled != nil && !*r.Enabled,
-		Payload: unlessNull(r.Payload), URISpec: unlessNull(r.URISpec), Registered: time.UnixMilli(r.Registered),
-	}
-	return i, i.validate()
+	return json.Marshal(r)
 }
 
 func (i Instance) validate() error {
@@ -107,10 +94,22 @@ func (i Instance) validate() error {
 		return fmt.Errorf("the address %q must be a host alone; the port has its own field", i.Address)
 	case min(i.Port, i.SSLPort) < 0 || max(i.Port, i.SSLPort) > math.MaxUint16:
 		return fmt.Errorf("ports must be from 0 to %d, not %d and %d", math.MaxUint16, i.Port, i.SSLPort)
+	case !validText(i.Metadata):
+		return errors.New("the metadata is not valid UTF-8")
 	case i.Weight < 0 || i.Weight > MaxWeight:
 		return fmt.Errorf("the weight must be from 0 to %d, not %d", MaxWeight, i.Weight)
 	}
 	return nil
+}
+
+// validText is needed because JSON would replace the bad bytes without a word.
+func validText(metadata map[string]string) bool {
+	for key, value := range metadata {
+		if !utf8.ValidString(key) || !utf8.ValidString(value) {
+			return false
+		}
+	}
+	return true
 }
 
 func bareHost(address string) string {

@@ -1,8 +1,8 @@
 package discovery
 
 import (
+	"cmp"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -14,19 +14,57 @@ import (
 // ErrNoInstances says that a service has no enabled instance to pick.
 var ErrNoInstances = zkconn.NewError("the service has no enabled instance", zkconn.State)
 
-// Pick is the instance chosen for one request.
+// Pick is the instance chosen for one request. End it with Done or Fail.
 type Pick struct {
 	Instance
-	inFlight *atomic.Int64
+	health  *health // nil once ended
+	counted bool    // in flight
 }
 
-// Done says that the request is over. [FewestInFlight] needs it; after other
-// pickers, and a second time, it does nothing.
+// Done says that the request is over, and that the instance was not at fault.
+// [FewestInFlight] needs it. After Done or Fail, it does nothing.
 func (p *Pick) Done() {
-	if p.inFlight != nil {
-		p.inFlight.Add(-1)
-		p.inFlight = nil
+	if h := p.end(); h != nil {
+		h.succeed()
 	}
+}
+
+// Fail says that the request is over, and that the instance failed it. After a
+// few failures in a row, all pickers of the service and its views leave the
+// instance out for a while: see [WithCooldown]. After Done or Fail, it does nothing.
+func (p *Pick) Fail() {
+	if h := p.end(); h != nil {
+		h.fail()
+	}
+}
+
+func (p *Pick) end() *health {
+	h := p.health
+	p.health = nil
+	if h != nil && p.counted {
+		h.inFlight.Add(-1)
+	}
+	return h
+}
+
+func (c *candidate) pick() Pick { return Pick{Instance: c.Instance, health: c.health} }
+
+var errNilService = zkconn.Named("pick", "", zkconn.Because(zkconn.ErrInvalidArgument, "the service is nil"))
+
+// pick calls choose with a pool that is not empty. An instance that has failed is better than none.
+func (s *Service) pick(choose func(*pool) Pick) (Pick, error) {
+	if s == nil {
+		return Pick{}, errNilService
+	}
+	s.catalog.mu.RLock()
+	defer s.catalog.mu.RUnlock()
+	switch {
+	case len(s.healthy.slots) > 0:
+		return choose(&s.healthy), nil
+	case len(s.enabled.slots) > 0:
+		return choose(&s.enabled), nil
+	}
+	return Pick{}, cmp.Or(s.invalid, s.catalog.noInstances)
 }
 
 // Picker chooses among a service's enabled instances. It is safe for many goroutines.
@@ -36,50 +74,40 @@ type Picker struct {
 }
 
 // Pick chooses an instance, or gives [ErrNoInstances].
-func (p *Picker) Pick() (Pick, error) {
-	r := p.service.follower.Get()
-	if len(r.enabled) == 0 {
-		return Pick{}, p.service.noInstances
-	}
-	return p.choose(r), nil
-}
+func (p *Picker) Pick() (Pick, error) { return p.service.pick(p.choose) }
 
 // RoundRobin picks the instances in turn. It starts anywhere, so that clients
 // that start together do not pile onto one.
 func RoundRobin(service *Service) *Picker {
 	var turn atomic.Uint64
 	turn.Store(uint64(rand.Uint32()))
-	return &Picker{service, func(r *pool) Pick {
-		return Pick{Instance: r.enabled[turn.Add(1)%uint64(len(r.enabled))].Instance}
-	}}
+	return &Picker{service, func(p *pool) Pick { return p.slots[turn.Add(1)%uint64(len(p.slots))].pick() }}
 }
 
 // WeightedRandom picks at random, in proportion to the instances' weights.
 func WeightedRandom(service *Service) *Picker {
-	return &Picker{service, func(r *pool) Pick {
-		i, _ := slices.BinarySearch(r.weights, 1+rand.Int64N(r.weights[len(r.weights)-1]))
-		return Pick{Instance: r.enabled[i].Instance}
-	}}
+	return &Picker{service, func(p *pool) Pick { return p.atWeight(rand.Int64N(p.total(0))).pick() }}
 }
 
-// FewestInFlight picks the instance with the fewest picks that are not Done, and
-// takes turns among equals. It counts the picks from this Service only.
+// FewestInFlight picks the instance with the fewest picks that have not ended, and
+// takes turns among equals. It counts the picks from this Service and its views only.
 func FewestInFlight(service *Service) *Picker {
 	var mu sync.Mutex // or callers at one moment would all choose the same
 	last := rand.Int()
-	return &Picker{service, func(r *pool) Pick {
+	return &Picker{service, func(p *pool) Pick {
 		mu.Lock()
 		defer mu.Unlock()
-		n := len(r.enabled)
+		n := len(p.slots)
 		start, fewest := last%n+1, int64(-1)
 		for i := start; i < start+n && fewest != 0; i++ {
-			if load := r.enabled[i%n].inFlight.Load(); fewest < 0 || load < fewest {
+			if load := p.slots[i%n].health.inFlight.Load(); fewest < 0 || load < fewest {
 				last, fewest = i%n, load
 			}
 		}
-		chosen := r.enabled[last]
-		chosen.inFlight.Add(1)
-		return Pick{Instance: chosen.Instance, inFlight: chosen.inFlight}
+		chosen := p.slots[last].pick()
+		chosen.health.inFlight.Add(1)
+		chosen.counted = true
+		return chosen
 	}}
 }
 
@@ -88,23 +116,24 @@ type KeyPicker struct{ service *Service }
 
 // ByKey picks by rendezvous hashing of the key and the instances' ids. All
 // clients agree, and when an instance comes or goes, only its own keys move.
-// Give instances fixed ids to keep their keys over a restart.
+// Give instances fixed ids to keep their keys over a restart. A client that
+// calls [Pick.Fail] moves the keys of a failing instance for itself alone.
 func ByKey(service *Service) *KeyPicker { return &KeyPicker{service} }
 
 // Pick chooses the key's instance, or gives [ErrNoInstances].
-func (p *KeyPicker) Pick(key string) (Pick, error) {
-	var best *candidate
-	var highest uint64
+func (k *KeyPicker) Pick(key string) (Pick, error) {
 	hash := xxhash.Sum64String(key)
-	for _, c := range p.service.follower.Get().enabled {
-		if score := scramble(hash ^ c.hash); best == nil || score > highest {
-			best, highest = c, score
+	return k.service.pick(func(p *pool) Pick {
+		var best *candidate
+		var highest uint64
+		for _, c := range p.slots {
+			score := scramble(hash ^ c.hash)
+			if best == nil || score > highest || score == highest && c.path < best.path {
+				best, highest = c.candidate, score
+			}
 		}
-	}
-	if best == nil {
-		return Pick{}, p.service.noInstances
-	}
-	return Pick{Instance: best.Instance}, nil
+		return best.pick()
+	})
 }
 
 // scramble is the finalizer of SplitMix64. Clients of different releases must

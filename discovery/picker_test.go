@@ -101,7 +101,8 @@ func eachPicker(service *discovery.Service) []func() (discovery.Pick, error) {
 
 func TestAPickAllocatesNothing(t *testing.T) {
 	service, _ := fleet(t)
-	for _, choose := range eachPicker(service) {
+	view := service.Filter(func(i discovery.Instance) bool { return i.ID != "a" })
+	for _, choose := range append(eachPicker(service), eachPicker(view)...) {
 		require.Zero(t, testing.AllocsPerRun(1000, func() {
 			picked, _ := choose()
 			picked.Done()

@@ -1,130 +1,205 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"iter"
+	"maps"
+	"slices"
+	"strings"
 	"sync/atomic"
+	"time"
 
-	"github.com/cespare/xxhash/v2"
+	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
-	"github.com/zkrecipes/zkrecipes/internal/zpath"
-	"github.com/zkrecipes/zkrecipes/pathcache"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // State is a service's instances at one moment.
 type State struct {
-	// Instances includes the disabled. It is shared by all readers: do not modify it.
+	// Instances includes the disabled, and is sorted by id. It is shared by all
+	// readers: do not modify it.
 	Instances []Instance
 	// Stale says that the instances may have changed unseen.
 	Stale bool
-	// Err says why they cannot be refreshed, unless the cause is an outage. It
-	// matches zkrecipes.ErrClosed once the service or its client is closed.
+	// Err says why stale instances cannot be refreshed, unless the cause is an
+	// outage. It matches zkrecipes.ErrClosed once the service or its client is
+	// closed. Otherwise it matches [ErrIncomplete] while some records are left out.
 	Err error
 }
 
-// Service follows the instances of one service. It is safe for many goroutines.
+// Option changes a setting of [Registry.Open].
+type Option func(*settings)
+
+type settings struct {
+	failures int
+	cooldown time.Duration
+}
+
+// WithCooldown leaves an instance out for the period once so many picks of it in
+// a row have ended with [Pick.Fail]. The default is 3 failures and 10 seconds.
+// If all instances are left out, the pickers use them all.
+func WithCooldown(failures int, period time.Duration) Option {
+	return func(s *settings) { s.failures, s.cooldown = failures, period }
+}
+
+func settingsOf(options []Option) (settings, error) {
+	s := settings{failures: 3, cooldown: 10 * time.Second}
+	for _, apply := range options {
+		if apply == nil {
+			return s, zkconn.Because(zkconn.ErrInvalidArgument, "an option is nil")
+		}
+		apply(&s)
+	}
+	if s.failures < 1 || s.cooldown <= 0 {
+		return s, zkconn.Because(zkconn.ErrInvalidArgument, "a cooldown needs at least 1 failure and a positive period, not %d and %v", s.failures, s.cooldown)
+	}
+	return s, nil
+}
+
+// Service follows the instances of one service, or is a view of some of them.
+// It is safe for many goroutines.
 type Service struct {
-	registry    *Registry
-	name        string
-	noInstances error
-	follower    *mirror.Follower[*pool]
+	catalog *catalog
+	filters []func(Instance) bool // a view has at least one
+	invalid error                 // a filter is nil
 
-	// Only derive uses these.
-	started bool
-	seen    pathcache.Snapshot
-	decoded map[string]*candidate // by node name
-}
-
-// pool is a state, laid out for the pickers.
-type pool struct {
-	State
-	enabled []*candidate
-	weights []int64 // running totals over enabled
-}
-
-type candidate struct {
-	Instance
-	hash     uint64
-	inFlight *atomic.Int64 // outlives updates of the record
+	// The catalog's mutex guards these.
+	members          map[string]*candidate // by path
+	enabled, healthy pool
+	state            atomic.Pointer[State] // nil from a change until someone asks
 }
 
 // Open follows a service, which need have no instance yet. It returns loaded and
 // needs Close. The context bounds only the loading.
-func (r *Registry) Open(ctx context.Context, service string) (*Service, error) {
-	path, err := r.servicePath("open service", service)
+func (r *Registry) Open(ctx context.Context, service string, options ...Option) (*Service, error) {
+	dirs, err := r.directories("open service", service)
 	if err != nil {
 		return nil, err
 	}
-	cache, err := pathcache.Open(ctx, r.conn, path)
+	settings, err := settingsOf(options)
+	if err != nil {
+		return nil, zkconn.Named("open service", dirs[0], err)
+	}
+	caches, err := openCaches(ctx, r.conn, dirs)
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{
-		registry: r, name: service, noInstances: zkconn.Named("pick", path, ErrNoInstances),
-		decoded: map[string]*candidate{},
+	c := &catalog{
+		name: service, dir: dirs[0], settings: settings, log: r.conn.Logger(),
+		skipped: map[string]error{}, candidates: map[string]*candidate{},
 	}
-	s.follower = mirror.Follow(cache, cache.Snapshot, s.derive)
-	return s, nil
+	c.explainEmptiness(nil)
+	c.follower = mirror.Follow(caches, caches.snapshots, c.derive)
+	return c.attach(&Service{catalog: c, members: map[string]*candidate{}}), nil
 }
 
-// Get returns the present state.
-func (s *Service) Get() State { return s.follower.Get().State }
+// Filter returns a view of the instances that accept returns true for. It works
+// with every picker, costs no requests, and ends with the service; its own Close
+// does nothing. Making one takes time for each instance, so keep it.
+//
+// accept must depend on the instance alone, be quick and safe for concurrent use,
+// and not call the service. If it panics, that is logged and counts as false.
+func (s *Service) Filter(accept func(Instance) bool) *Service {
+	view := &Service{catalog: s.catalog, filters: append(slices.Clip(s.filters), accept), invalid: s.invalid, members: map[string]*candidate{}}
+	if accept == nil {
+		view.invalid = zkconn.Named("filter", s.catalog.dir, zkconn.Because(zkconn.ErrInvalidArgument, "the filter is nil"))
+	}
+	return s.catalog.attach(view)
+}
+
+// HasMetadata returns a filter for the instances whose metadata has the key with the value.
+func HasMetadata(key, value string) func(Instance) bool {
+	return func(instance Instance) bool {
+		found, ok := instance.Metadata[key]
+		return ok && found == value
+	}
+}
+
+// Get returns the present state. The first call after a change lists all instances.
+func (s *Service) Get() State { return *s.present() }
 
 // Watch yields the present state and later ones, until ctx ends or the service
 // or its client is closed. A slow loop skips to the latest and holds up nobody.
+// Each state lists all instances, so for a large service prefer Changes.
 func (s *Service) Watch(ctx context.Context) iter.Seq[State] {
-	return mirror.Map(s.follower.Watch(ctx), func(r *pool) State { return r.State })
+	return func(yield func(State) bool) {
+		var seen *State
+		for range s.catalog.follower.Watch(ctx) {
+			now := s.present()
+			if now != seen && !yield(*now) {
+				return
+			}
+			seen = now
+		}
+	}
 }
 
 // Sync waits until the service shows every registration, update and removal
 // that finished before the call.
-func (s *Service) Sync(ctx context.Context) error { return s.follower.Sync(ctx) }
+func (s *Service) Sync(ctx context.Context) error { return s.catalog.follower.Sync(ctx) }
 
-// Close stops following the service. Its pickers keep the last instances. The
-// error is always nil.
-func (s *Service) Close() error { return s.follower.Close() }
-
-func (s *Service) derive(now pathcache.Snapshot) (*pool, bool) {
-	if s.started && now == s.seen {
-		return nil, false
+// Close stops following the service. Its pickers and views keep the last
+// instances. The error is always nil.
+func (s *Service) Close() error {
+	if len(s.filters) > 0 {
+		return nil
 	}
-	s.started = true
-	for change := range now.Since(s.seen) {
-		s.apply(change)
-	}
-	s.seen = now
-	next := &pool{State: State{Instances: make([]Instance, 0, len(s.decoded)), Stale: now.Stale, Err: now.Err}}
-	var total int64
-	for name := range now.All() {
-		c := s.decoded[name]
-		if c == nil {
-			continue
-		}
-		next.Instances = append(next.Instances, c.Instance)
-		if !c.Disabled {
-			total += int64(max(c.Weight, 1))
-			next.enabled, next.weights = append(next.enabled, c), append(next.weights, total)
-		}
-	}
-	return next, true
+	return s.catalog.follower.Close()
 }
 
-func (s *Service) apply(change pathcache.Change) {
-	name := change.Node.Name
-	old := s.decoded[name]
-	delete(s.decoded, name)
-	if change.Kind == pathcache.Removed {
+// present holds the mutex only for reading, so that picks go on while it sorts.
+func (s *Service) present() *State {
+	c := s.catalog
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if state := s.state.Load(); state != nil {
+		return state
+	}
+	members := slices.SortedFunc(maps.Values(s.members), func(a, b *candidate) int {
+		return cmp.Or(strings.Compare(a.ID, b.ID), strings.Compare(a.path, b.path))
+	})
+	state := &State{Instances: make([]Instance, len(members)), Stale: c.version.stale, Err: cmp.Or(s.invalid, c.version.err)}
+	for i, member := range members {
+		state.Instances[i] = member.Instance
+	}
+	s.state.CompareAndSwap(nil, state)
+	return s.state.Load()
+}
+
+// set takes the path's new candidate, or nil.
+func (s *Service) set(path string, c *candidate) {
+	switch {
+	case c != nil && s.accepts(c.Instance):
+		s.members[path] = c
+	case s.members[path] != nil:
+		delete(s.members, path)
+	default:
 		return
 	}
-	instance, ok := s.registry.decodeOrSkip(s.name, zpath.Unescape(name), change.Node.Data)
-	if !ok {
-		return
+	s.state.Store(nil)
+	s.updatePools(path)
+}
+
+func (s *Service) updatePools(path string) {
+	c := s.members[path]
+	if c != nil && c.Disabled {
+		c = nil
 	}
-	c := &candidate{Instance: instance, hash: xxhash.Sum64String(instance.ID), inFlight: new(atomic.Int64)}
-	if old != nil {
-		c.inFlight = old.inFlight
+	s.enabled.set(path, c)
+	if c != nil && c.health.cooling.Load() {
+		c = nil
 	}
-	s.decoded[name] = c
+	s.healthy.set(path, c)
+}
+
+// accepts recovers, because another's record must not end this process.
+func (s *Service) accepts(instance Instance) bool {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.catalog.log.Error("a filter panicked", zap.String("service", instance.Name), zap.String("id", instance.ID), zap.Any("cause", cause))
+		}
+	}()
+	return s.invalid == nil && !slices.ContainsFunc(s.filters, func(accept func(Instance) bool) bool { return !accept(instance) })
 }

@@ -3,6 +3,7 @@ package grpcresolver_test
 import (
 	"context"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -47,9 +48,9 @@ func serve(t *testing.T, conn zkrecipes.Conn) *backend {
 	return b
 }
 
-func dial(t *testing.T, conn zkrecipes.Conn, target string) (call func() error) {
+func dial(t *testing.T, conn zkrecipes.Conn, target string, options ...grpcresolver.Option) (call func() error) {
 	client, err := grpc.NewClient(target,
-		grpc.WithResolvers(grpcresolver.New(discovery.New(conn, "/services"))),
+		grpc.WithResolvers(grpcresolver.New(discovery.New(conn, "/services"), options...)),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithTransportCredentials(insecure.NewCredentials()))
 	require.NoError(t, err)
@@ -103,9 +104,29 @@ func TestCallsFailUntilTheFirstInstanceAppears(t *testing.T) {
 	zktest.Eventually(t, func() bool { return call() == nil })
 }
 
+func TestCallsGoOnlyToInstancesThatPassTheFilter(t *testing.T) {
+	client := zktest.New(t).Client()
+	near, far := serve(t, client), serve(t, client)
+	call := dial(t, client, "zk:///svc", grpcresolver.WithFilter(discovery.HasMetadata("zone", "east")))
+	require.Equal(t, codes.Unavailable, status.Code(call()))
+	near.instance.Metadata = map[string]string{"zone": "east"}
+	require.NoError(t, near.Update(zktest.Context(t), near.instance))
+	zktest.Eventually(t, func() bool { return call() == nil })
+	for range 20 {
+		require.NoError(t, call())
+	}
+	require.Zero(t, far.calls.Load())
+}
+
 func TestCallsNameWhyTheServiceCannotBeResolved(t *testing.T) {
 	env := zktest.New(t)
 	require.ErrorContains(t, dial(t, env.Client(), "zk://svc")(), "three slashes")
+	require.ErrorContains(t, dial(t, env.Client(), "zk:///svc", nil)(), "option is nil")
+
+	_, err := env.DirectClient().Create(zktest.Context(t), "/services/bad/a", []byte("{}"), zkrecipes.WithParents())
+	require.NoError(t, err)
+	call := dial(t, env.Client(), "zk:///bad")
+	zktest.Eventually(t, func() bool { return strings.Contains(call().Error(), "has no address") })
 
 	serve(t, env.Client(zkrecipes.WithDigest("owner", "secret")))
 	require.ErrorContains(t, dial(t, env.Client(), "zk:///svc")(), "permission denied")

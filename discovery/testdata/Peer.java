@@ -10,6 +10,7 @@ import org.apache.curator.retry.RetryOneTime;
 import org.apache.curator.x.discovery.ServiceDiscovery;
 import org.apache.curator.x.discovery.ServiceDiscoveryBuilder;
 import org.apache.curator.x.discovery.ServiceInstance;
+import org.apache.curator.x.discovery.details.JsonInstanceSerializer;
 
 /** A member of /workers that also registers and lists instances of svc, one command a line. */
 public class Peer {
@@ -35,12 +36,16 @@ public class Peer {
                 return discovery.queryForInstances("svc").stream()
                         .map(i -> String.format("%s %s %d %b %s %s", i.getId(), i.getAddress(), i.getPort(), i.isEnabled(), i.getServiceType(), i.getPayload()))
                         .collect(Collectors.joining(", "));
+            case "nested":
+                discovery.registerService(ServiceInstance.builder().name("shop/cart").id("java").address("h").build());
+                return discovery.queryForInstances("shop/cart").stream().map(i -> i.getId()).sorted().collect(Collectors.toList());
             case "members":
                 Map<String, String> members = new TreeMap<>();
                 member.getCurrentMembers().forEach((id, data) -> members.put(id, new String(data, StandardCharsets.UTF_8)));
                 return members;
             default:
-                throw new IllegalArgumentException(command);
+                // a record
+                return new JsonInstanceSerializer<>(Object.class).deserialize(command.getBytes(StandardCharsets.UTF_8)).isEnabled();
         }
     }
 }

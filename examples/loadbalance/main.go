@@ -34,7 +34,11 @@ func (b balancer) RoundTrip(request *http.Request) (*http.Response, error) {
 	defer pick.Done()
 	request = request.Clone(request.Context())
 	request.URL.Host = pick.HostPort()
-	return b.next.RoundTrip(request)
+	response, err := b.next.RoundTrip(request)
+	if err != nil && request.Context().Err() == nil {
+		pick.Fail() // a few of these in a row, and the instance is left out for a while
+	}
+	return response, err
 }
 
 // backend is an instance that answers with its id.
