@@ -154,6 +154,28 @@ func TestRecipesGoOnWhereTheyWereAfterACopy(t *testing.T) {
 	assert.Equal(t, draw("/from"), draw("/from/copy"))
 }
 
+func TestANamedSubscriberMissesNothingAfterACopy(t *testing.T) {
+	env, ctx := zktest.New(t), zktest.Context(t)
+	client := env.DirectClient()
+	readUntil := func(root, last string) (seen []string) {
+		subscription, err := pubsub.New(client, root, codec.Bytes()).Subscribe(ctx, pubsub.Named("ann"), pubsub.FromOldest())
+		require.NoError(t, err)
+		for m := range subscription.Messages(ctx) {
+			seen = append(seen, string(m.Value))
+			if string(m.Value) == last {
+				require.NoError(t, subscription.Commit(ctx, m))
+				break
+			}
+		}
+		return seen
+	}
+	require.NoError(t, pubsub.New(client, "/from", codec.Bytes()).Publish(ctx, []byte("a"), []byte("b"), []byte("c")))
+	readUntil("/from", "a")
+	_, _, err := subtree.Copy(ctx, client, "/from", client, "/to", subtree.ExportOptions{}, subtree.ImportOptions{})
+	require.NoError(t, err)
+	assert.Subset(t, readUntil("/to", "c"), []string{"b", "c"})
+}
+
 func TestAnImportThatIsRefusedWritesNothing(t *testing.T) {
 	env, ctx := zktest.New(t), zktest.Context(t)
 	client := env.DirectClient()

@@ -23,7 +23,7 @@ func (a *app) configCommand() *cobra.Command {
 	var react reaction
 	watch := a.command(spec{use: "watch PATH [-- COMMAND...]", short: "Print the value, and then each new one", long: reactionHelp, args: pathAndMaybeCommand, waits: true},
 		func(ctx context.Context, path string, argv []string) error {
-			handle, err := react.handler(ctx, a, path, argv)
+			handle, err := react.handler(a, path, argv)
 			if err != nil {
 				return err
 			}

@@ -20,7 +20,7 @@ import (
 // could let in the next. A command gets a quarter of that to end by itself.
 const marginDivisor = 64
 
-// job is a user's command, to be run only while something is held.
+// job is a user's command.
 type job struct {
 	client *zkrecipes.Client
 	path   string
@@ -54,6 +54,36 @@ func (a *app) environment() []string {
 	return env
 }
 
+func (j *job) command(inputPatience time.Duration, variables ...string) *exec.Cmd {
+	cmd := exec.Command(j.argv[0], j.argv[1:]...)
+	cmd.WaitDelay = inputPatience // for a descendant that keeps the input open
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = j.stdin, os.Stdout, os.Stderr
+	cmd.Env = slices.Concat(j.env, []string{"ZKR_PATH=" + j.path}, variables)
+	return cmd
+}
+
+// runFree is for a command that depends on no hold, so a daemon that it starts lives on.
+func (j *job) runFree() error {
+	signals := make(chan os.Signal, 8)
+	catchForwarded(signals)
+	defer close(signals)
+	defer signal.Stop(signals)
+	cmd := j.command(time.Second)
+	if err := cmd.Start(); err != nil {
+		return cannotStart(err)
+	}
+	go func() {
+		for s := range signals {
+			_ = cmd.Process.Signal(s)
+		}
+	}()
+	_ = cmd.Wait()
+	if status := cmd.ProcessState.ExitCode(); status != 0 {
+		return commandExit(max(status, exitFailed))
+	}
+	return nil
+}
+
 // run returns once the command and its descendants have ended, which it sees to
 // when held ends. It does not start if waiting was interrupted.
 func (j *job) run(waiting, held context.Context, variables ...string) error {
@@ -69,11 +99,7 @@ func (j *job) run(waiting, held context.Context, variables ...string) error {
 	}
 	margin := session.Timeout() / marginDivisor
 
-	cmd := exec.Command(j.argv[0], j.argv[1:]...)
-	cmd.WaitDelay = margin // for a descendant that keeps the input open
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = j.stdin, os.Stdout, os.Stderr
-	cmd.Env = slices.Concat(j.env, []string{"ZKR_PATH=" + j.path}, variables)
-	processes, err := startProcesses(held, cmd, margin)
+	processes, err := startProcesses(held, j.command(margin, variables...), margin)
 	if err != nil && held.Err() != nil {
 		return j.lost()
 	} else if err != nil {

@@ -21,6 +21,7 @@ type output struct {
 	json           bool
 	exact          bool // data goes out as it is, without a line end of ours
 	liveProgress   bool
+	counting       bool // the terminal's last line is a count of progress
 }
 
 func newOutput(stdout, stderr *os.File) *output {
@@ -65,6 +66,9 @@ func oneLine(text string) string { return escape(text, "") }
 
 // result prints value with --json, and else text, if there is any, as whole lines.
 func (o *output) result(value any, text string) error {
+	if !o.exact {
+		o.endCount()
+	}
 	if o.json {
 		encoder := json.NewEncoder(o.stdout)
 		encoder.SetEscapeHTML(false)
@@ -92,6 +96,7 @@ func (o *output) record(value any, data []byte) error {
 }
 
 func (o *output) notef(format string, args ...any) {
+	o.endCount()
 	fmt.Fprintf(o.stderr, "zkr: "+format+"\n", args...)
 }
 
@@ -129,7 +134,6 @@ type progress struct {
 	verb  string
 	count int
 	shown time.Time
-	dirty bool // the terminal's last line is ours
 }
 
 func (o *output) progress(verb string) *progress {
@@ -140,17 +144,23 @@ func (p *progress) add(nodes int) {
 	p.count += nodes
 	switch quiet := time.Since(p.shown); {
 	case p.out.liveProgress && quiet >= 250*time.Millisecond:
-		fmt.Fprintf(os.Stderr, "\r%s %d nodes", p.verb, p.count)
-		p.shown, p.dirty = time.Now(), true
+		fmt.Fprintf(os.Stderr, eraseLine+"%s %d nodes", p.verb, p.count)
+		p.shown, p.out.counting = time.Now(), true
 	case quiet >= 2*time.Second:
 		p.out.notef("%s %d nodes", p.verb, p.count)
 		p.shown = time.Now()
 	}
 }
 
-func (p *progress) done() {
-	if p.dirty {
-		fmt.Fprintf(os.Stderr, "\r%s %d nodes\n", p.verb, p.count)
+func (p *progress) done() { p.out.endCount() }
+
+const eraseLine = "\r\x1b[K"
+
+// endCount makes way for other output.
+func (o *output) endCount() {
+	if o.counting {
+		fmt.Fprint(os.Stderr, eraseLine)
+		o.counting = false
 	}
 }
 

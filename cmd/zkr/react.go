@@ -2,9 +2,10 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/google/renameio/v2/maybe"
 	"github.com/spf13/cobra"
@@ -27,7 +28,7 @@ func (r *reaction) addFlags(command *cobra.Command) *cobra.Command {
 }
 
 // handler returns the function that takes each update.
-func (r *reaction) handler(ctx context.Context, a *app, path string, argv []string) (handle func(update) error, err error) {
+func (r *reaction) handler(a *app, path string, argv []string) (handle func(update) error, err error) {
 	if r.output == "" && len(argv) == 0 {
 		return a.print, nil
 	}
@@ -41,8 +42,7 @@ func (r *reaction) handler(ctx context.Context, a *app, path string, argv []stri
 			return errSkipped
 		}
 		if r.output != "" {
-			// An existing file keeps its permissions. A new one is private, as the node may be.
-			if err := maybe.WriteFile(r.output, u.data, 0o600); err != nil {
+			if err := replaceFile(r.output, u.data); err != nil {
 				return fmt.Errorf("--output: %w", err)
 			}
 		}
@@ -50,11 +50,23 @@ func (r *reaction) handler(ctx context.Context, a *app, path string, argv []stri
 			return nil
 		}
 		job.stdin = bytes.NewReader(u.data)
-		err := job.run(ctx, context.Background())
+		err := job.runFree()
 		if status, failed := errors.AsType[commandExit](err); failed && r.most != 1 {
 			a.notef("%s: %v; still watching", argv[0], status)
 			return nil
 		}
 		return err
 	}, err
+}
+
+// replaceFile keeps a file's permissions. A new one is private, as the node may be.
+func replaceFile(name string, data []byte) error {
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		name = target
+	}
+	// The rename would put a file in the place of a device or a link.
+	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
+		return usagef("%s is not a regular file", name)
+	}
+	return maybe.WriteFile(name, data, 0o600)
 }

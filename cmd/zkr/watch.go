@@ -66,7 +66,7 @@ func (a *app) watchCommand() *cobra.Command {
 		use: "watch PATH [-- COMMAND...]", short: "Print a node's state, and then each change", args: pathAndMaybeCommand, path: reads, waits: true,
 		long: "The node need not exist. Quick changes may be merged.\n\n" + reactionHelp,
 	}, func(ctx context.Context, path string, argv []string) error {
-		handle, err := react.handler(ctx, a, path, argv)
+		handle, err := react.handler(a, path, argv)
 		switch {
 		case err != nil:
 			return err
