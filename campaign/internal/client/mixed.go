@@ -75,6 +75,9 @@ func (w workload) operate(contenders func(context.Context) ([]lock.Contender, er
 	w.optional, w.patient = true, true
 	w.working.start(func(ctx context.Context) {
 		for sleep(ctx, w.dice.upTo(8*beat)) {
+			if w.weather.awaitsOthers(w.name) {
+				continue // on a busy machine, no waiter would reach the front before its deletion
+			}
 			line, err := contenders(ctx)
 			if w.outcome(err) != history.OK || len(line) == 0 {
 				continue
