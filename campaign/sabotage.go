@@ -45,6 +45,15 @@ var sabotages = []sabotage{
 		exposedBy: lostReplies,
 		breaks:    check.ExactlyOnce,
 	},
+	{
+		name: "deletion", // take the predecessor's plain deletion for its signal
+		file: "internal/recipe/waitline/wait.go",
+		edits: map[string]string{
+			"if w.signalled(signal) {": "if w.signalled(signal) || !isSemaphore && w.line.verify(ctx, w.node, w.path) == nil {",
+		},
+		exposedBy: lostReplies,
+		breaks:    check.Exclusion,
+	},
 	{name: "zklock", clientArgs: []string{"-stock-lock"}, exposedBy: expiry, breaks: check.Exclusion},
 }
 

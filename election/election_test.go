@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -140,7 +143,7 @@ func TestReconnectsKeepNodesAndPlaces(t *testing.T) {
 	leading, waiting := s.Client(), s.Client()
 	a, b := join(s, leading, "a"), join(s, waiting, "b")
 	first, line := zktest.Receive(t, a.terms), s.Children(path)
-	zktest.EventuallyEqual(t, 2, s.Watches)
+	zktest.EventuallyEqual(t, 4, s.Watches)
 	leading.Cut()
 	for range 2 {
 		listing := waiting.HoldRequest(faults.Lists(path))
@@ -149,7 +152,7 @@ func TestReconnectsKeepNodesAndPlaces(t *testing.T) {
 		defer listing.Release()
 	}
 	waiting.Cut()
-	zktest.EventuallyEqual(t, 2, s.Watches)
+	zktest.EventuallyEqual(t, 4, s.Watches)
 	require.Empty(t, b.terms)
 	require.NoError(t, first.ctx.Err())
 	require.Equal(t, line, s.Children(path))
@@ -300,4 +303,23 @@ func TestAPersistentNodeNeverLeads(t *testing.T) {
 	require.ErrorContains(t, err, stale)
 	require.ErrorContains(t, zktest.Receive(t, start(s, client, "a").result), stale)
 	require.ErrorIs(t, election.New(client, path).Run(s.Ctx, "a", nil), zkrecipes.ErrInvalidArgument)
+}
+
+func TestAResignationElectsTheNextInOneRoundTrip(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		elected := make(chan time.Time, 2)
+		var candidates sync.WaitGroup
+		for _, client := range holdtest.Fleet(t, 2) {
+			candidates.Go(func() {
+				assert.NoError(t, election.New(client, path).Run(t.Context(), "a", func(context.Context, election.Term) error {
+					elected <- time.Now()
+					time.Sleep(holdtest.Glance)
+					return nil
+				}))
+			})
+		}
+		candidates.Wait()
+		first, second := <-elected, <-elected
+		require.Equal(t, holdtest.Glance+holdtest.RoundTrip, second.Sub(first))
+	})
 }

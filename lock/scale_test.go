@@ -37,19 +37,23 @@ func TestAReleaseWakesOneWaiter(t *testing.T) {
 		clients[i] = s.Client(patient)
 		go func() { granted <- <-holdtest.Start(ctx, lock.New(clients[i], path)) }()
 	}
-	zktest.EventuallyEqual(t, waiters+1, s.Watches)
+	zktest.EventuallyEqual(t, 3*waiters+1, s.Watches) // the predecessor, its signal and itself
 	require.NoError(t, hold.Release(ctx))
 	s.Granted(granted)
 
-	events := 0
+	var events []int
 	for _, client := range clients {
 		require.NoError(t, client.Sync(ctx)) // any event comes before this reply
-		events += client.Events()
+		if client.Events() > 0 {
+			events = append(events, client.Events())
+		}
 	}
-	require.Equal(t, 1, events)
+	require.Equal(t, []int{2}, events, "one client hears the signal and the deletion")
 	if !s.Real() {
-		require.EqualValues(t, 1+holder.Events(), s.Server.Stats().EventsSent)
+		require.EqualValues(t, 2+holder.Events(), s.Server.Stats().EventsSent)
 	}
+	cancel()
+	zktest.EventuallyEqual(t, 1, s.Watches) // the new holder's own
 }
 
 func TestAPredecessorThatHasLeftLeavesNoWatch(t *testing.T) {

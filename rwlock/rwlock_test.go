@@ -2,9 +2,12 @@ package rwlock_test
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -35,7 +38,7 @@ func TestAReleaseWakesOnlyThoseWhoCanProceed(t *testing.T) {
 	late := []*zktest.Client{s.Client(), s.Client()}
 	r1, r2 := s.Queue(s.Ctx, rwlock.New(s.Client(), path).Reader()), s.Queue(s.Ctx, rwlock.New(s.Client(), path).Reader())
 	w, r3 := s.Queue(s.Ctx, s.New(late[0])), s.Queue(s.Ctx, rwlock.New(late[1], path).Reader())
-	zktest.EventuallyEqual(t, 5, s.Watches)
+	zktest.EventuallyEqual(t, 1+3+3+1+3, s.Watches) // no signal comes from a reader
 	s.Release(hold)
 	first, second := s.Granted(r1), s.Granted(r2)
 	for _, client := range late {
@@ -186,5 +189,34 @@ func TestWithCurator(t *testing.T) {
 	s.Release(read)
 	zktest.Silent(t, writer, holdtest.Glance)
 	curator.Leave("r2")
+	s.Granted(writer)
+}
+
+func TestAWritersReleaseGrantsInOneRoundTrip(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clients := holdtest.Fleet(t, 4)
+		var callers []<-chan holdtest.Outcome
+		for i, side := range []func(*rwlock.RWLock) *rwlock.Side{(*rwlock.RWLock).Writer, (*rwlock.RWLock).Writer, (*rwlock.RWLock).Reader, (*rwlock.RWLock).Reader} {
+			callers = append(callers, holdtest.Start(t.Context(), side(rwlock.New(clients[i], path))))
+			time.Sleep(holdtest.Glance)
+		}
+		first, start := <-callers[0], time.Now()
+		require.NoError(t, first.Hold.Release(t.Context()))
+		require.NoError(t, (<-callers[1]).Hold.Release(t.Context()))
+		require.NoError(t, errors.Join((<-callers[2]).Err, (<-callers[3]).Err))
+		require.Equal(t, 2*holdtest.RoundTrip, time.Since(start))
+	})
+}
+
+func TestADowngradeSendsNoSignal(t *testing.T) {
+	s := scene(t)
+	rw := rwlock.New(s.Client(), path)
+	write := s.Acquire(rw.Writer())
+	writer := s.Queue(s.Ctx, s.New(s.Client()))
+	zktest.EventuallyEqual(t, 4, s.Watches)
+	read, err := rw.Downgrade(s.Ctx, write)
+	require.NoError(t, err)
+	zktest.Silent(t, writer, holdtest.Glance)
+	s.Release(read)
 	s.Granted(writer)
 }

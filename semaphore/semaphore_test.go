@@ -38,18 +38,23 @@ func TestSimultaneousTriesDoNotOverAdmit(t *testing.T) {
 	s := scene(t, 1)
 	_, err := s.Client().Create(s.Ctx, path, nil, zkrecipes.WithParents())
 	require.NoError(t, err)
-	var listings []*faults.Held
+	var creates, listings []*faults.Held
 	var tries []<-chan error
 	for range 2 {
 		client := s.Client()
-		listing := client.HoldRequest(faults.Lists(path))
+		create := client.HoldRequest(faults.Creates(path))
 		tries = append(tries, zktest.Go(func() error {
 			_, err := s.New(client).TryAcquire(s.Ctx)
 			return err
 		}))
-		zktest.Receive(t, listing.Arrived())
-		listings = append(listings, listing)
-		zktest.EventuallyEqual(t, len(tries), s.Contenders)
+		zktest.Receive(t, create.Arrived()) // it has looked, and seen the permit free
+		creates = append(creates, create)
+		listings = append(listings, client.HoldRequest(faults.Lists(path)))
+	}
+	for i, create := range creates {
+		create.Release()
+		zktest.Receive(t, listings[i].Arrived())
+		zktest.EventuallyEqual(t, i+1, s.Contenders)
 	}
 	listings[1].Release()
 	listings[0].Release()

@@ -26,6 +26,9 @@ func (l *Line) Downgrade(ctx context.Context, write WriteHold) (*Hold, error) {
 	if guard.Node == nil || marker != Writer || guard.Path != l.pathOf(name) {
 		return nil, zkconn.Named("downgrade", l.Dir, zkconn.Because(zkrecipes.ErrInvalidArgument, "that is not a write hold of this lock"))
 	}
+	// A release that came between here and the end would tell the next writer that
+	// nothing is ahead, while the new node is. One that came earlier fails the guard.
+	guard.Node.AnnounceRelease("")
 	session := guard.Node.Session()
 	path := l.pathOf(fmt.Sprintf("%s%0*d", contenderName(session, l.Marker), sequenceDigits, sequence))
 	commit, err := l.Conn.Write(ctx, zkrecipes.Txn{

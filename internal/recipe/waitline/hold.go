@@ -17,6 +17,8 @@ type Hold struct {
 	path  string // as the line's connection names the node
 	held  context.Context
 	token int64
+	// silentUntil is when a release becomes worth its signal.
+	silentUntil time.Time
 }
 
 // Context ends on release, or on loss with cause zkrecipes.ErrLost.
@@ -27,15 +29,22 @@ func (h *Hold) Token() int64 { return h.token }
 
 // Guard returns an operation that fails its transaction with zkrecipes.ErrLost
 // unless the hold stands.
-func (h *Hold) Guard() zkrecipes.Op {
-	guard := h.node.Guard()
-	guard.Path = h.path
+func (h *Hold) Guard() zkrecipes.Op { return guardOf(h.node, h.path) }
+
+func guardOf(node *zkrecipes.OwnedNode, path string) zkrecipes.Op {
+	guard := node.Guard()
+	guard.Path = path
 	return guard
 }
 
 // Release ends the hold and waits until its node is gone. If ctx ends first,
 // the delete goes on in the background. Releasing again, or after a loss, is harmless.
-func (h *Hold) Release(ctx context.Context) error { return h.line.Conn.Release(ctx, h.node) }
+func (h *Hold) Release(ctx context.Context) error {
+	if time.Now().Before(h.silentUntil) {
+		h.node.AnnounceRelease("")
+	}
+	return h.line.Conn.Release(ctx, h.node)
+}
 
 // Name returns the name of the hold's node.
 func (h *Hold) Name() string { return zpath.Base(h.path) }
@@ -55,13 +64,28 @@ func (l *Line) Grant(ctx context.Context, node *zkrecipes.OwnedNode, path string
 	}
 	if time.Since(seen) >= zkconn.EvidenceLife {
 		// While we waited for the lease, the node may have been deleted and the next one granted.
-		found, err := l.Read(ctx, zkrecipes.DataQuery(path))
-		if err != nil {
-			return nil, placeLostIfMissing(err)
+		if err := l.verify(ctx, node, path); err != nil {
+			return nil, err
 		}
-		if found.Stat.Czxid != node.Zxid() || held.Err() != nil {
+		if held.Err() != nil {
 			return nil, ErrPlaceLost
 		}
 	}
 	return &Hold{line: l, node: node, path: path, held: held, token: node.Token()}, nil
+}
+
+func (l *Line) verify(ctx context.Context, node *zkrecipes.OwnedNode, path string) error {
+	results, err := l.Conn.Read(ctx, zkrecipes.DataQuery(path))
+	if err != nil {
+		return err
+	}
+	return checkOwn(node, results[0])
+}
+
+// checkOwn returns nil if a read found this very node, and not a later one of its name.
+func checkOwn(node *zkrecipes.OwnedNode, found zkrecipes.Result) error {
+	if found.Err == nil && found.Stat.Czxid != node.Zxid() {
+		return ErrPlaceLost
+	}
+	return placeLostIfMissing(found.Err)
 }

@@ -3,7 +3,8 @@
 // are lines with different rules.
 //
 // waiter.go has the algorithm: join, list, decide, wait. The shortcuts are in
-// listing.go, where a session's waiters share what they see, and joinbatch.go.
+// listing.go, where a session's waiters share what they see, joinbatch.go and
+// handover.go. permits.go has what only semaphores need.
 package waitline
 
 import (

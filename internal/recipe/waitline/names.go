@@ -53,9 +53,17 @@ func (m Marker) Permits() int {
 // Shared reports whether the marker is that of a reader.
 func (m Marker) Shared() bool { return m == Reader || m == kazooReader }
 
+func (m Marker) exclusive() bool { return !m.Shared() && m.Permits() == 0 }
+
 // contenderName is a contender's name up to its sequence number.
 func contenderName(session *zkrecipes.Session, marker Marker) string {
 	return namePrefix + curatorPadding + session.Name() + "-" + string(marker)
+}
+
+// sessionOf returns the part of one of our names that is the same throughout a session.
+func sessionOf(name string) string {
+	session, _, _ := strings.Cut(strings.TrimPrefix(name, namePrefix), "-")
+	return session
 }
 
 // CutSequence returns false for a name that does not end in a number.

@@ -27,8 +27,9 @@ func Nearest(ahead iter.Seq[*Entry], match func(Marker) bool) *Entry {
 	return nil
 }
 
-// decide applies the line's rule to a contender that has these entries before it.
-func (l *Line) decide(before []Entry) (Decision, error) {
+// decide applies the line's rule to the contender at place.
+func (l *Line) decide(line listing, place int) (Decision, error) {
+	before := line.entries[:place]
 	for i := range before {
 		if other := &before[i]; other.Marker != l.Marker && !other.vacated() {
 			if err := l.mismatch(other); err != nil {

@@ -1,6 +1,7 @@
 package waitline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -10,56 +11,88 @@ import (
 )
 
 // wait returns when it is worth deciding again.
-func (w *waiter) wait(ctx context.Context, decision Decision, before []Entry) error {
+func (w *waiter) wait(ctx context.Context, decision Decision, line listing, place int) error {
 	blocker := decision.Blocker
 	switch {
 	case decision.OrAnyOther || blocker.name == w.holder:
-		return w.awaitAny(ctx, before)
+		return w.awaitAny(ctx, line, place)
 	case blocker.local != nil:
 		return w.awaitLocal(ctx, blocker)
 	}
-	return w.awaitRemote(ctx, blocker, len(before) == 1)
+	return w.awaitRemote(ctx, blocker, place == 1)
 }
 
 // awaitLocal hears from a node of our own session directly, which makes that hand-over free.
 func (w *waiter) awaitLocal(ctx context.Context, blocker *Entry) error {
+	w.awaited = awaitedOwnSession
 	blocker.local.Notify(w.watching())
-	if w.line.Marker.Permits() > 1 && blocker.local.Held() {
+	if w.line.Marker.Permits() > 0 && blocker.local.Held() {
 		w.holder = blocker.name
 		return nil
 	}
-	return w.sleep(ctx)
+	return w.sleep(ctx, nil)
 }
 
-// awaitRemote waits until the blocker leaves or, in a semaphore, is granted.
+// awaitRemote waits until the blocker leaves or, in a semaphore, one of us is granted.
 func (w *waiter) awaitRemote(ctx context.Context, blocker *Entry, isHead bool) error {
+	w.awaited = awaitedOthers
+	signal := zkrecipes.NewWatcher()
+	defer signal.Close()
+	found, children, err := w.watch(ctx, blocker, signal, isHead)
+	if err != nil {
+		return err
+	}
+	isSemaphore := w.line.Marker.Permits() > 0
+	switch {
+	case errors.Is(found.Err, zkrecipes.ErrNoNode) && isHead:
+		return w.observe(children, listed)
+	case errors.Is(found.Err, zkrecipes.ErrNoNode):
+	case found.Err != nil || found.Stat.EphemeralOwner == 0:
+		err = cmp.Or(found.Err, RefusePersistent(found, ErrMismatch))
+	case isSemaphore && found.Stat.Version != 0:
+		w.holder = blocker.name
+	case isSemaphore:
+		err = w.sleep(ctx, signal.Ready())
+	default:
+		err = w.sleep(ctx, nil) // the deletion comes right behind the signal
+	}
+	if err != nil {
+		return err
+	}
+	if w.signalled(signal) {
+		w.evidence = signalled
+		return nil
+	}
+	return w.list(ctx)
+}
+
+// watch sets all watches in one round trip. That on the blocker is the last, so
+// if the blocker stands, no signal of its release was missed.
+func (w *waiter) watch(ctx context.Context, blocker *Entry, signal *zkrecipes.Watcher, andList bool) (found, children zkrecipes.Result, err error) {
+	var queries []zkrecipes.Query
+	signalName := w.signalPast(blocker)
+	watchOwn := signalName != "" && !w.own.stands()
+	if watchOwn {
+		queries = append(queries, w.own.query(w.path))
+	}
+	if signalName != "" {
+		queries = append(queries, zkrecipes.StatQuery(w.line.pathOf(signalName)).Watched(signal))
+	}
+	blockerAt := len(queries)
 	// Unlike exists, getData sets no watch on a missing node and reports a missing permission.
-	queries := []zkrecipes.Query{zkrecipes.DataQuery(w.line.pathOf(blocker.name)).Watched(w.watching())}
-	if isHead {
-		// A holder has often left by now, and then this saves a round trip.
+	queries = append(queries, zkrecipes.DataQuery(w.line.pathOf(blocker.name)).Watched(w.watching()))
+	if andList {
+		// The head of the line has often left by now, and then this saves a round trip.
 		queries = append(queries, zkrecipes.ChildrenQuery(w.line.Dir))
 	}
 	results, err := w.line.Conn.Read(ctx, queries...)
 	if err != nil {
-		return err
+		return found, children, err
 	}
-	switch found := results[0]; {
-	case errors.Is(found.Err, zkrecipes.ErrNoNode):
-		if isHead {
-			return w.observe(results[1], listed)
-		}
-	case found.Err != nil:
-		return found.Err
-	case RefusePersistent(found, ErrMismatch) != nil:
-		return RefusePersistent(found, ErrMismatch)
-	case w.line.Marker.Permits() > 1 && found.Stat.Version != 0:
-		w.holder = blocker.name
-	default:
-		if err := w.sleep(ctx); err != nil {
-			return err
-		}
+	if watchOwn {
+		err = w.own.confirm(w.node, results[0])
 	}
-	return w.list(ctx)
+	return results[blockerAt], results[len(results)-1], err
 }
 
 // watching returns the watcher, which also hears when our own node goes with its session.
@@ -74,7 +107,7 @@ func (w *waiter) watching() *zkrecipes.Watcher {
 // checkHeadAfter keeps a line that moves from paying for the check.
 const checkHeadAfter = time.Second
 
-func (w *waiter) sleep(ctx context.Context) error {
+func (w *waiter) sleep(ctx context.Context, signal <-chan struct{}) error {
 	w.evidence = notListed
 	if w.patience == nil {
 		w.patience = time.NewTimer(checkHeadAfter)
@@ -84,8 +117,12 @@ func (w *waiter) sleep(ctx context.Context) error {
 		case <-w.watching().Ready():
 			w.watcher.Take()
 			return nil
+		case <-w.own.ready():
+			return nil
+		case <-signal:
+			return nil
 		case <-w.patience.C:
-			if err := w.checkHead(ctx); err != nil {
+			if err := w.checkHead(ctx, w.shared.newest()); err != nil {
 				return err
 			}
 		case <-ctx.Done():
@@ -96,8 +133,8 @@ func (w *waiter) sleep(ctx context.Context) error {
 
 // checkHead fails if the oldest node is persistent. Its own successor would find
 // that out, but may be of a library that waits for ever instead.
-func (w *waiter) checkHead(ctx context.Context) error {
-	entries := w.shared.newest().entries
+func (w *waiter) checkHead(ctx context.Context, line listing) error {
+	entries := line.entries
 	if len(entries) == 0 || entries[0].local != nil {
 		return nil
 	}

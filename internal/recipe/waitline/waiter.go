@@ -19,23 +19,35 @@ type waiter struct {
 	mayWait bool
 	onLoss  zkrecipes.OnLoss
 
-	node     *zkrecipes.OwnedNode
-	path     string
-	sequence int64
-	shared   *sharedListing
-	watcher  *zkrecipes.Watcher // made when first needed
-	evidence evidence
-	patience *time.Timer // until the head of the line is checked
-	holder   string      // a predecessor in a semaphore that is known to hold a permit
+	node       *zkrecipes.OwnedNode
+	name, path string
+	sequence   int64
+	shared     *sharedListing
+	watcher    *zkrecipes.Watcher // made when first needed
+	own        ownWatch
+	evidence   evidence
+	awaited    awaited
+	patience   *time.Timer // until the head of the line is checked
+	holder     string      // a predecessor in a semaphore that is known to hold a permit
 }
 
-// evidence is what a waiter has done since it last slept.
+// evidence is what a waiter has learned since it last slept.
 type evidence int
 
 const (
 	notListed evidence = iota
 	listed
 	listedWithWatch
+	signalled
+)
+
+// awaited is whom a waiter last waited for.
+type awaited int
+
+const (
+	awaitedNobody awaited = iota
+	awaitedOwnSession
+	awaitedOthers
 )
 
 // take joins the line, and leaves it again unless it is granted.
@@ -44,17 +56,20 @@ func (w *waiter) take(ctx context.Context) (hold *Hold, err error) {
 	batch, leaveBatch := zkconn.Share[joinBatch](w.session, l.Dir)
 	defer leaveBatch()
 	if w.mayWait {
-		if err := batch.await(ctx); err != nil {
-			return nil, err
-		}
+		err = batch.await(ctx)
+	} else {
+		err = w.lookFirst(ctx)
+	}
+	if err != nil {
+		return nil, err
 	}
 	dir := renumber.Dir{Conn: l.Conn, Path: l.Dir, Ours: IsContender, Occupied: w.refuseToWait}
 	created, children, err := dir.Join(ctx, w.session, contenderName(w.session, l.Marker), l.Data)
 	if err != nil {
 		return nil, err
 	}
-	w.node, w.path = created.Node, created.Path
-	_, w.sequence, _ = CutSequence(zpath.Base(w.path))
+	w.node, w.name, w.path = created.Node, zpath.Base(created.Path), created.Path
+	_, w.sequence, _ = CutSequence(w.name)
 	shared, unshare := shareListing(w.node)
 	w.shared = shared
 	batch.joined()
@@ -64,8 +79,7 @@ func (w *waiter) take(ctx context.Context) (hold *Hold, err error) {
 			w.watcher.Close()
 		}
 		if hold == nil {
-			// With ctx ended this returns at once, and the delete goes on.
-			_ = l.Conn.Release(ctx, w.node)
+			w.withdraw(ctx, err)
 		}
 		unshare()
 	}()
@@ -75,6 +89,35 @@ func (w *waiter) take(ctx context.Context) (hold *Hold, err error) {
 	return w.advance(ctx)
 }
 
+// withdraw deletes our node, which goes on in the background once ctx has ended.
+// The loser of a race for a free lock does not wait for that. It would take longer
+// than a caller that found the lock taken, and callers that poll would fall into step.
+func (w *waiter) withdraw(ctx context.Context, why error) {
+	ctx, stopWaiting := context.WithCancel(ctx)
+	defer stopWaiting()
+	if errors.Is(why, ErrHeld) {
+		stopWaiting()
+	}
+	_ = w.line.Conn.Release(ctx, w.node)
+}
+
+// lookFirst keeps a caller that will not wait from joining a line that is taken.
+// Its node would stand for a round trip, and among many such callers there would
+// always be one in the way. The sync keeps a lagging server from showing a holder that has left.
+func (w *waiter) lookFirst(ctx context.Context) error {
+	results, err := w.line.Conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.ChildrenQuery(w.line.Dir))
+	if err != nil {
+		return err
+	}
+	// If the listing failed, joining makes the directory or reports why not.
+	line := listingOf(w.session, results[1])
+	decision, err := w.line.decide(line, len(line.entries))
+	if err != nil || decision.Blocker == nil {
+		return err
+	}
+	return cmp.Or(w.checkHead(ctx, line), ErrHeld)
+}
+
 func (w *waiter) refuseToWait(context.Context, zkrecipes.Result) error {
 	if w.mayWait {
 		return nil
@@ -82,7 +125,7 @@ func (w *waiter) refuseToWait(context.Context, zkrecipes.Result) error {
 	return ErrHeld
 }
 
-// advance grants only on a listing that shows our node with nothing in its way.
+// advance grants only on a listing that shows our node with nothing in its way, or on a signal.
 func (w *waiter) advance(ctx context.Context) (*Hold, error) {
 	for {
 		line := w.shared.newest()
@@ -90,13 +133,16 @@ func (w *waiter) advance(ctx context.Context) (*Hold, error) {
 		if !present || w.node.Vacated() {
 			return nil, ErrPlaceLost
 		}
-		decision, err := w.line.decide(line.entries[:place])
+		if w.evidence == signalled {
+			return w.grant(ctx, line, place)
+		}
+		decision, err := w.line.decide(line, place)
 		switch {
 		case err != nil:
 		case decision.Blocker != nil && !w.mayWait:
-			err = cmp.Or(w.checkHead(ctx), ErrHeld)
+			err = ErrHeld
 		case decision.Blocker != nil:
-			err = w.wait(ctx, decision, line.entries[:place])
+			err = w.wait(ctx, decision, line, place)
 		case w.shared.newest().zxid != line.zxid:
 			// Decide again. We took the listing; a writer of this session added its
 			// reader, shared a newer listing and vacated; the rule then skipped it.
@@ -112,9 +158,12 @@ func (w *waiter) advance(ctx context.Context) (*Hold, error) {
 }
 
 func (w *waiter) grant(ctx context.Context, line listing, place int) (*Hold, error) {
+	if w.line.Marker.Permits() > 0 {
+		return w.grantPermit(ctx, line, place)
+	}
 	hold, err := w.line.Grant(ctx, w.node, w.path, w.onLoss)
-	if err == nil && w.line.Marker.Permits() > 1 && successorNeedsNotice(line.entries, place, w.line.Marker.Permits()) {
-		go hold.notifySuccessor()
+	if err == nil && w.line.Marker.exclusive() {
+		w.announceRelease(hold, successor(line.entries, place))
 	}
 	return hold, err
 }

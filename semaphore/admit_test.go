@@ -1,0 +1,107 @@
+package semaphore_test
+
+import (
+	"context"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/zkrecipes/zkrecipes/internal/testing/holdtest"
+	"github.com/zkrecipes/zkrecipes/semaphore"
+	"github.com/zkrecipes/zkrecipes/zkrecipestest"
+)
+
+func settle() { time.Sleep(100 * time.Millisecond) }
+
+// lineUp starts one caller on each client, in order.
+func lineUp(t *testing.T, permits int, clients []*zkrecipestest.Client) (callers []<-chan holdtest.Outcome) {
+	for _, client := range clients {
+		callers = append(callers, holdtest.Start(t.Context(), semaphore.New(client, path, permits)))
+		time.Sleep(4 * holdtest.RoundTrip)
+	}
+	settle()
+	return callers
+}
+
+func granted(t *testing.T, callers []<-chan holdtest.Outcome) (holds []*semaphore.Hold) {
+	for _, caller := range callers {
+		outcome := <-caller
+		require.NoError(t, outcome.Err)
+		holds = append(holds, outcome.Hold)
+	}
+	return holds
+}
+
+func requireWaiting(t *testing.T, callers []<-chan holdtest.Outcome) {
+	t.Helper()
+	settle()
+	for _, caller := range callers {
+		require.Empty(t, caller)
+	}
+}
+
+func TestFreePermitsAreTakenTogetherAndWakeNobodyElse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const permits, freed = 30, 20
+		clients := holdtest.Fleet(t, permits+freed+10)
+		callers := lineUp(t, permits, clients)
+		start := time.Now()
+		for _, hold := range granted(t, callers[:permits])[:freed] {
+			go func() { assert.NoError(t, hold.Release(t.Context())) }()
+		}
+		granted(t, callers[permits:permits+freed])
+		t.Log(time.Since(start))
+		require.LessOrEqual(t, time.Since(start), 8*holdtest.RoundTrip)
+		requireWaiting(t, callers[permits+freed:])
+		for _, client := range clients[permits+freed+1:] {
+			require.Zero(t, client.Link.Events())
+		}
+	})
+}
+
+func TestABusySemaphoreKeepsItsPermitsInUse(t *testing.T) {
+	const holdTime = 200 * time.Millisecond
+	permits, sessions := 100, 25
+	if os.Getenv("ZKRECIPES_TEST_FULL") != "" {
+		permits, sessions = 400, 50
+	}
+	synctest.Test(t, func(t *testing.T) {
+		clients := holdtest.Fleet(t, sessions)
+		ctx, stop := context.WithCancel(t.Context())
+		var inside, grants atomic.Int32
+		var callers sync.WaitGroup
+		for i := range 2 * permits {
+			callers.Go(func() {
+				time.Sleep(time.Duration(i) * 10 * time.Microsecond) // so that the sessions interleave
+				for ctx.Err() == nil {
+					_ = semaphore.New(clients[i%sessions], path, permits).Do(ctx, func(context.Context, *semaphore.Hold) error {
+						grants.Add(1)
+						assert.LessOrEqual(t, int(inside.Add(1)), permits)
+						time.Sleep(holdTime)
+						inside.Add(-1)
+						return nil
+					})
+				}
+			})
+		}
+		time.Sleep(2 * holdTime)
+		const samples = 400
+		total, grantsBefore, requestsBefore := 0, grants.Load(), holdtest.Requests(clients...)
+		for range samples {
+			time.Sleep(holdTime / 100)
+			total += int(inside.Load())
+		}
+		each := float64(holdtest.Requests(clients...)-requestsBefore) / float64(grants.Load()-grantsBefore)
+		stop()
+		callers.Wait()
+		t.Logf("%d of %d permits in use, %.1f requests a grant", total/samples, permits, each)
+		require.GreaterOrEqual(t, total/samples, permits*9/10)
+		require.Less(t, each, 12.0)
+	})
+}
