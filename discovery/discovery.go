@@ -28,7 +28,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -52,50 +51,6 @@ type Registry struct {
 
 // New returns the registry at base. It does no I/O.
 func New(conn zkrecipes.Conn, base string) *Registry { return &Registry{conn: conn, base: base} }
-
-// Services reads the sorted names of the services, some of which may have no
-// instance. If the client may not read some nodes, the error is [ErrIncomplete].
-func (r *Registry) Services(ctx context.Context) ([]string, error) {
-	if err := r.check("list services"); err != nil {
-		return nil, err
-	}
-	cache, err := pathcache.Open(ctx, r.conn, r.base, pathcache.WithDepth(pathcache.Unlimited))
-	if err != nil {
-		return nil, err
-	}
-	defer cache.Close()
-	snapshot := cache.Snapshot()
-	return serviceNames(snapshot), snapshot.Err
-}
-
-// serviceNames returns the directories, except those that only lead to others.
-func serviceNames(snapshot pathcache.Snapshot) []string {
-	services := map[string]bool{}
-	for name, node := range snapshot.All() {
-		parent := path.Dir(name)
-		if parent != "." && !isDirectory(node.Data, node.Stat.EphemeralOwner) {
-			services[parent] = true
-		} else if node.Stat.NumChildren == 0 {
-			services[name] = true
-		}
-	}
-	for name := range snapshot.Unreadable() {
-		if parent := path.Dir(name); parent != "." {
-			name = parent
-		}
-		services[name] = true
-	}
-	var names []string
-	for dir := range services {
-		parts := strings.Split(dir, "/")
-		for i, part := range parts {
-			parts[i] = zpath.Unescape(part)
-		}
-		names = append(names, strings.Join(parts, "/"))
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
 
 // Instances reads a service's instances once, disabled ones too, sorted by id. If
 // some are left out, it returns the others with [ErrIncomplete]. To follow them, use Open.

@@ -73,6 +73,9 @@ func TestWhatIsLeftOutIsReported(t *testing.T) {
 	require.NoError(t, service.Get().Err)
 	register(t, env.DirectClient(zkrecipes.WithDigest("owner", "secret")), instance("closed"))
 	expect(`svc/closed" is left out: permission denied`)
+	names, err := discovery.New(client, base).Services(ctx)
+	require.ErrorIs(t, err, discovery.ErrIncomplete)
+	require.Equal(t, []string{"svc"}, names)
 }
 
 func TestAnOperatorsDrainOutlastsUpdatesAndSessions(t *testing.T) {

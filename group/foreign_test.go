@@ -8,7 +8,9 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/group"
+	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
 )
 
 func TestAnUnreadableMemberIsReported(t *testing.T) {
@@ -87,4 +89,42 @@ func TestChangesTellOfEachMember(t *testing.T) {
 	expect("updated a/1=1 a/1=2")
 	require.NoError(t, a.Leave(ctx))
 	expect("removed = a/1=2")
+}
+
+func TestAnIDThatStartsLikeAReceiptIsListed(t *testing.T) {
+	env := zktest.New(t)
+	o := observe(t, env)
+	require.NoError(t, o.Create(zktest.Context(t)))
+	next, stop := iter.Pull(o.Watch(zktest.Context(t)))
+	defer stop()
+	next()
+	join(t, env.DirectClient(), ".zkrecipes-receipt-printer", "1")
+	require.Equal(t, ".zkrecipes-receipt-printer=1", o.sees())
+	state, _ := next()
+	require.Equal(t, o.sees(), describe(state.Members))
+}
+
+func TestAnIDThatListingsHideIsRefused(t *testing.T) {
+	env := zktest.New(t)
+	for _, id := range []string{".zkrecipes-receipt-0123456789abcdef-1", ".zkrecipes-turns", zpath.KeepName} {
+		_, err := group.New(env.DirectClient(), path).Join(zktest.Context(t), id, nil)
+		require.ErrorContains(t, err, id)
+	}
+	require.Zero(t, env.Ephemerals())
+}
+
+func TestDeleteLooksAgainAfterAnOutage(t *testing.T) {
+	env, ctx := zktest.New(t), zktest.Context(t)
+	client, other := env.Client(), env.DirectClient()
+	a := join(t, other, "a", "")
+	held := client.HoldRequest(faults.Deletes(path + "/a"))
+	deleted := zktest.Go(func() error { return group.New(client, path).Delete(ctx) })
+	zktest.Receive(t, held.Arrived())
+	client.Refuse()
+	require.NoError(t, a.Leave(ctx))
+	_, err := other.Create(ctx, path+"/a", []byte("persistent"))
+	require.NoError(t, err)
+	client.Heal()
+	require.ErrorIs(t, zktest.Receive(t, deleted), zkrecipes.ErrNotEmpty)
+	require.Equal(t, []string{"a"}, env.Children(path))
 }

@@ -125,8 +125,8 @@ func (g *Group) Delete(ctx context.Context) error {
 		if err != nil || len(deletes) == 0 {
 			return zkconn.Named("delete group", g.path, err)
 		}
-		_, err = g.conn.Write(ctx, zkrecipes.Txn{Ops: deletes, AnySession: true})
-		if !retry.Is(err, retry.Conflict) || round == maxDeleteRounds {
+		_, err = g.conn.Write(ctx, zkrecipes.Txn{Ops: deletes, SameConnection: true})
+		if !retry.Is(err, retry.Conflict|retry.Unapplied) || round == maxDeleteRounds {
 			return err
 		}
 		pacer.Record(err)

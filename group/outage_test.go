@@ -133,3 +133,18 @@ func keepAlive(t *testing.T, env *zktest.Env, id int64, password []byte) {
 		}
 	})
 }
+
+func TestALostReplyToTheReplacementLeavesNoGap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, a, o := afterLongOutage(t)
+		client.Link.SetDelay(5 * time.Millisecond)
+		client.Link.Heal()
+		lost := client.Link.LoseReply(embedded.Deletes(path + "/a"))
+		for range 500 {
+			require.Equal(t, "a=mine", o.sees())
+			time.Sleep(2 * time.Millisecond)
+		}
+		<-lost
+		require.True(t, a.Listed())
+	})
+}

@@ -3,6 +3,7 @@ package nodecache_test
 import (
 	"iter"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -12,6 +13,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/nodecache"
+	"github.com/zkrecipes/zkrecipes/zkrecipestest"
 )
 
 func TestMain(m *testing.M) { zktest.Main(m) }
@@ -217,4 +219,16 @@ func TestSyncIsTrueAfterTheServerHidAWrite(t *testing.T) {
 
 	allow(zk.PermAll &^ zk.PermRead)
 	require.ErrorIs(t, cache.Sync(ctx), zkrecipes.ErrNoAuth)
+}
+
+func TestCatchesUpByItselfAfterTheServerDroppedItsWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const timeout = 4 * time.Second
+		reader := zkrecipestest.Connect(t, zkrecipes.WithSessionTimeout(timeout))
+		cache := open(t, reader, "/key")
+		_, err := reader.Server.Connect(t, zkrecipes.WithDigest("owner", "secret")).Create(t.Context(), "/key", nil)
+		require.NoError(t, err)
+		time.Sleep(timeout)
+		require.ErrorIs(t, cache.Get().Err, zkrecipes.ErrNoAuth)
+	})
 }

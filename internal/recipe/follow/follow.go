@@ -54,9 +54,11 @@ func (s Source[T]) Run(ctx context.Context, report func(state T, stale bool, err
 // calls lost before each new attempt. ok is false if ctx ends or lost says stop.
 func Persist[T any](ctx context.Context, watcher *zkconn.Watcher, read func(context.Context) (T, error), lost func() bool) (value T, ok bool, err error) {
 	err = zkconn.ErrConnectionLost
-	if watcher.Connection().Err() == nil {
-		attempt, cancel := WhileConnected(ctx, watcher)
+	if connection := watcher.Connection(); connection.Err() == nil {
+		attempt, cancel := context.WithCancel(ctx)
+		stop := context.AfterFunc(connection, cancel)
 		value, err = read(attempt)
+		stop()
 		cancel()
 	}
 	var pacer retry.Pacer
@@ -68,20 +70,6 @@ func Persist[T any](ctx context.Context, watcher *zkconn.Watcher, read func(cont
 		value, err = read(ctx)
 	}
 	return value, ctx.Err() == nil, err
-}
-
-// WhileConnected returns a context that also ends with the connection of the watcher's last watch.
-func WhileConnected(ctx context.Context, watcher *zkconn.Watcher) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	connection := watcher.Connection()
-	if connection.Err() != nil {
-		cancel()
-	}
-	stop := context.AfterFunc(connection, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
 }
 
 // Reader is the part of a connection that reads.

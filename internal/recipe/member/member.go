@@ -65,6 +65,9 @@ type revision struct {
 
 // Join adds a member to a group whose path is valid. The context bounds only the joining.
 func Join(ctx context.Context, config Config, id string, data []byte) (*Member, error) {
+	if id == zpath.KeepName || id == zpath.TurnsName {
+		return nil, zkconn.Named("join", config.Group, zkconn.Because(zkconn.ErrInvalidArgument, "the id %q is reserved, and would never be listed", id))
+	}
 	m := &Member{
 		node:    node{Config: config, path: zpath.Join(config.Group, zpath.Escape(id)), watcher: zkrecipes.NewWatcher()},
 		stopped: make(chan struct{}), updated: make(chan struct{}, 1),

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -24,7 +23,7 @@ func (n *node) create(ctx context.Context, data []byte) error {
 	if mayCreateGroup {
 		create.Parents = zkconn.PersistentParents
 	}
-	_, err = n.commitCreate(ctx, session, create)
+	_, err = n.commitCreate(ctx, zkrecipes.Txn{Session: session, Ops: []zkrecipes.Op{create}})
 	if errors.Is(err, zkrecipes.ErrNoNode) && !mayCreateGroup {
 		return errors.Join(ErrDeleted, n.release(ctx))
 	}
@@ -37,16 +36,18 @@ func (n *node) create(ctx context.Context, data []byte) error {
 // namesake join with the same version. So the write is not sent again on another
 // connection, and if its set shows that it hit a namesake, we give the id back.
 func (n *node) replace(ctx context.Context, old zkrecipes.Stat, data []byte) error {
-	attempt, cancel := follow.WhileConnected(ctx, n.watcher)
-	defer cancel()
-	session, err := n.Conn.Session(attempt)
+	session, err := n.Conn.Session(ctx)
 	if err != nil {
 		return err
 	}
-	commit, err := n.commitCreate(attempt, session,
+	if n.watcher.Connection().Err() != nil {
+		return zkrecipes.ErrConnectionLost
+	}
+	commit, err := n.commitCreate(ctx, zkrecipes.Txn{Session: session, SameConnection: true, Ops: []zkrecipes.Op{
 		zkrecipes.SetOp(n.path, data, old.Version),
 		zkrecipes.DeleteOp(n.path, zkrecipes.AnyVersion),
-		zkrecipes.CreateOp(n.path, data, zkrecipes.WithMode(zkrecipes.Ephemeral)))
+		zkrecipes.CreateOp(n.path, data, zkrecipes.WithMode(zkrecipes.Ephemeral)),
+	}})
 	switch {
 	case errors.Is(err, zkrecipes.ErrNoAuth):
 		return zkconn.Because(ErrTaken, "its last session's node must expire first: %w", err)
@@ -73,19 +74,20 @@ func (n *node) giveBack(ctx context.Context, session *zkrecipes.Session) error {
 }
 
 // commitCreate runs a transaction whose last operation creates the node.
-func (n *node) commitCreate(ctx context.Context, session *zkrecipes.Session, ops ...zkrecipes.Op) (zkrecipes.Commit, error) {
-	commit, err := n.write(ctx, session, ops)
+func (n *node) commitCreate(ctx context.Context, txn zkrecipes.Txn) (zkrecipes.Commit, error) {
+	commit, err := n.write(ctx, txn)
 	if err == nil {
-		n.latest, n.inDoubt = commit.Results[len(ops)-1].Node, nil
+		n.latest, n.inDoubt = commit.Results[len(txn.Ops)-1].Node, nil
 	} else if retry.Is(err, retry.InDoubt) {
-		n.inDoubt = session
+		n.inDoubt = txn.Session
 	}
 	return commit, err
 }
 
 // overwrite names the version, so that an edit made since the read is not lost unseen.
 func (n *node) overwrite(ctx context.Context, old zkrecipes.Stat, data []byte) error {
-	_, err := n.write(ctx, n.latest.Session(), []zkrecipes.Op{n.latest.Guard(), zkrecipes.SetOp(n.path, data, old.Version)})
+	ops := []zkrecipes.Op{n.latest.Guard(), zkrecipes.SetOp(n.path, data, old.Version)}
+	_, err := n.write(ctx, zkrecipes.Txn{Session: n.latest.Session(), Ops: ops})
 	if retry.Is(err, retry.Lost) {
 		return n.release(ctx)
 	}
@@ -93,9 +95,9 @@ func (n *node) overwrite(ctx context.Context, old zkrecipes.Stat, data []byte) e
 }
 
 // write runs a transaction whose last operation stores the member's data.
-func (n *node) write(ctx context.Context, session *zkrecipes.Session, ops []zkrecipes.Op) (zkrecipes.Commit, error) {
-	n.sent = ops[len(ops)-1].Data
-	commit, err := n.Conn.Write(ctx, zkrecipes.Txn{Ops: ops, Session: session, Repeatable: true})
+func (n *node) write(ctx context.Context, txn zkrecipes.Txn) (zkrecipes.Commit, error) {
+	n.sent, txn.Repeatable = txn.Ops[len(txn.Ops)-1].Data, true
+	commit, err := n.Conn.Write(ctx, txn)
 	if err == nil {
 		n.stored = n.sent
 	}
