@@ -3,6 +3,7 @@ package docs_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"go/ast"
 	"go/importer"
@@ -30,11 +31,13 @@ var (
 	unusedPattern  = regexp.MustCompile(`(declared|imported.*) and not used`)
 )
 
+var manual = flag.String("manual", ".", "the docs directory to check, such as an earlier release's")
+
 func pages(t *testing.T) map[string]string {
-	names, err := filepath.Glob("*.md")
+	names, err := filepath.Glob(filepath.Join(*manual, "*.md"))
 	require.NoError(t, err)
 	texts := map[string]string{}
-	for _, name := range append(names, "../README.md") {
+	for _, name := range append(names, filepath.Join(*manual, "../README.md")) {
 		text, err := os.ReadFile(name)
 		require.NoError(t, err)
 		texts[name] = strings.ReplaceAll(string(text), "\r\n", "\n")
@@ -46,7 +49,7 @@ func pages(t *testing.T) map[string]string {
 // testdata/prelude.go imports and declares.
 func TestSnippetsCompile(t *testing.T) {
 	files := token.NewFileSet()
-	prelude, err := os.ReadFile("testdata/prelude.go")
+	prelude, err := os.ReadFile(filepath.Join(*manual, "testdata/prelude.go"))
 	require.NoError(t, err)
 	imports := importPattern.FindString(string(prelude))
 	compiled := compiledPackages(t, files, imports)
