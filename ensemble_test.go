@@ -50,11 +50,34 @@ func TestARefusalFromAServerAloneRenewsNoLease(t *testing.T) {
 			}()
 			select {
 			case <-hold.Context().Done():
-			case <-time.After(defaultTimeout):
+			case <-time.After(defaultTimeout * 31 / 32):
 				t.Errorf("a hold outlived its session on code %d", code)
 			}
 		})
 	}
+}
+
+func TestARefusalMayOvertakeOtherReplies(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, relay := connectByRelay(t, zkrecipestest.NewServer(t))
+		require.NoError(t, client.Sync(t.Context()))
+		first := relay.to
+		var overtaken []byte
+		relay.set(func(request wire.RequestHeader, frame []byte) action {
+			if request.Op == wire.OpSync {
+				overtaken = slices.Clone(frame)
+			}
+			return action{drop: request.Op == wire.OpSync, answer: request.Op == wire.OpSetData, code: wire.ErrNoAuth}
+		})
+		read := zktest.Go(func() error { return client.Sync(t.Context()) })
+		synctest.Wait()
+		_, err := client.Write(zktest.Context(t), zkrecipes.Txn{Repeatable: true, Ops: []zkrecipes.Op{zkrecipes.SetOp("/closed", nil, 0)}})
+		require.ErrorIs(t, err, zkrecipes.ErrNoAuth)
+		relay.set(nil)
+		require.Same(t, first, relay.to)
+		writeFrame(first, overtaken)
+		require.NoError(t, <-read)
+	})
 }
 
 func TestARefusedProbeTriesAnotherConnection(t *testing.T) {

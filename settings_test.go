@@ -34,29 +34,8 @@ func inParallel(callers int, call func(i int)) {
 }
 
 func TestOnAServerWithStrictSettings(t *testing.T) {
-	server := realzk.NewServer(t, realzk.EagerACLCheck, realzk.EnforceQuota, realzk.OptimizedWatches)
+	server := realzk.NewServer(t, realzk.EnforceQuota, realzk.OptimizedWatches)
 	ctx := zktest.Context(t)
-
-	t.Run("a refusal may overtake other replies", func(t *testing.T) {
-		client := connectTo(t, server)
-		_, err := client.Create(ctx, "/closed", nil, zkrecipes.WithNodeACL(zkrecipes.WorldACL(zkrecipes.PermRead)))
-		require.NoError(t, err)
-		watcher := zkrecipes.NewWatcher()
-		defer watcher.Close()
-		_, err = client.Read(ctx, zkrecipes.DataQuery("/closed").Watched(watcher))
-		require.NoError(t, err)
-		inParallel(16, func(i int) {
-			for range 50 {
-				if i > 0 {
-					assert.NoError(t, client.Sync(ctx))
-					continue
-				}
-				_, err := client.Write(ctx, zkrecipes.Txn{Repeatable: true, Ops: []zkrecipes.Op{zkrecipes.SetOp("/closed", nil, 0)}})
-				assert.ErrorIs(t, err, zkrecipes.ErrNoAuth)
-			}
-		})
-		require.NoError(t, watcher.Connection().Err())
-	})
 
 	t.Run("merging takes no tree far past its quota", func(t *testing.T) {
 		_, err := connectTo(t, server).Transact(ctx, zkrecipes.CreateOp("/tenant", nil),
