@@ -1,0 +1,187 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/record"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/renumber"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/serverclock"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
+)
+
+// createsPerWrite keeps a transaction small enough, also with the longest paths.
+const createsPerWrite = 128
+
+// member is one call of Run.
+type member struct {
+	*Set
+	conn    zkrecipes.Conn
+	name    string
+	workers *workers
+	plan    plan // the last one seen, from which a deleted one is restored
+}
+
+func (s *Set) run(ctx context.Context, name string, work func(context.Context, Part) error) error {
+	running, stop := context.WithCancelCause(ctx)
+	m := &member{Set: s, conn: s.args.Conn, name: name, plan: plan{Parts: s.parts}}
+	m.workers = &workers{set: s, name: name, work: work, life: running, fail: stop, byPart: map[int]*worker{}}
+	defer m.workers.all.Wait()
+	stop(retry.Do(running, retry.Interrupted|retry.Lost|retry.Conflict, func() error { return m.attend(running) }))
+	if ctx.Err() != nil {
+		return zkconn.Ended(ctx)
+	}
+	return context.Cause(running)
+}
+
+// attend joins, and follows the plan for as long as the member's node stands.
+func (m *member) attend(ctx context.Context) error {
+	session, err := m.conn.Session(ctx)
+	if err != nil {
+		return err
+	}
+	dir := renumber.Dir{Conn: m.conn, Path: m.child(membersDir), Ours: isProcess, Occupied: neverDrains}
+	own, listing, err := dir.Join(ctx, session, processStem(session, m.parts, m.grace, m.name), nil)
+	if err != nil {
+		return err
+	}
+	// The node goes before the functions have returned, so that their successors line up meanwhile.
+	defer func() { _ = m.conn.Release(ctx, own.Node) }()
+	if err := m.admit(ctx, listing, zpath.Base(own.Path)); err != nil {
+		return err
+	}
+	watcher := zkrecipes.NewWatcher()
+	defer watcher.Close()
+	for {
+		graceEnds, err := retry.Value(ctx, retry.Interrupted|retry.Conflict, func() (<-chan time.Time, error) { return m.step(ctx, own, watcher) })
+		if err != nil {
+			return err
+		}
+		select {
+		case <-watcher.Ready():
+			watcher.Take()
+		case <-graceEnds:
+		case <-ctx.Done():
+			return zkconn.Ended(ctx)
+		}
+	}
+}
+
+// admit refuses a full fleet, and nodes that a restore has made persistent: their
+// parts would never run.
+func (m *member) admit(ctx context.Context, listing zkrecipes.Result, own string) error {
+	if listing.Err != nil {
+		return listing.Err
+	}
+	if rosterOf(listing.Children).place(own) >= MaxMembers {
+		return zkconn.Because(zkrecipes.ErrTooLarge, "the path has %d members already", MaxMembers)
+	}
+	nodes := slices.DeleteFunc(slices.Clone(listing.Children), func(node string) bool { return !isProcess(node) })
+	line := waitline.Line{Conn: m.conn, Dir: m.child(membersDir)}
+	_, err := line.Describe(ctx, nodes)
+	return err
+}
+
+// step reads the plan and the members, brings the plan up to date if that falls
+// to this member, and starts and stops parts to match.
+func (m *member) step(ctx context.Context, own zkrecipes.Result, watcher *zkrecipes.Watcher) (graceEnds <-chan time.Time, err error) {
+	// The plan is read first. The other way round, we could list, miss a join, read
+	// the plan that the newcomer wrote, and take the newcomer out of it again.
+	found, err := follow.Read(ctx, m.conn, zkrecipes.DataQuery(m.child(planNode)), watcher)
+	if err != nil {
+		return nil, err
+	}
+	if found.Err == nil {
+		if err := m.adopt(found.Data); err != nil {
+			return nil, err
+		}
+	}
+	listing, err := follow.Read(ctx, m.conn, zkrecipes.ChildrenQuery(m.child(membersDir)), watcher)
+	if err != nil {
+		return nil, err
+	}
+	processes := rosterOf(listing.Children)
+	place := processes.place(zpath.Base(own.Path))
+	if place < 0 {
+		return nil, waitline.ErrPlaceLost
+	}
+	// The oldest process keeps the plan. A newcomer enters itself, since the oldest may have crashed.
+	mine, planned := m.plan.Shares[m.name]
+	if place == 0 || found.Err == nil && (!planned || !mine.Until.IsZero()) {
+		if graceEnds, err = m.replan(ctx, own.Node, found, processes.live(m.parts)); err != nil {
+			return nil, err
+		}
+	}
+	m.workers.keep(m.plan.Shares[m.name].Parts)
+	return graceEnds, nil
+}
+
+func (m *member) adopt(data []byte) error {
+	stored, err := decodePlan(m.child(planNode), data)
+	if err != nil {
+		return err
+	}
+	if stored.Parts != m.parts {
+		return zkconn.Because(ErrMismatch, "this member has %d parts, but the path has %d; to change that, stop all members and delete the path", m.parts, stored.Parts)
+	}
+	m.plan = stored
+	return nil
+}
+
+func (m *member) replan(ctx context.Context, own *zkrecipes.OwnedNode, found zkrecipes.Result, live map[string]time.Duration) (graceEnds <-chan time.Time, err error) {
+	var now time.Time
+	if m.plan.needsClock(live) {
+		if now, err = serverclock.Now(ctx, m.conn, m.args.Dir); err != nil {
+			return nil, err
+		}
+	}
+	if found.Err != nil {
+		if err := m.createLocks(ctx); err != nil {
+			return nil, err
+		}
+	}
+	next := m.plan.next(live, now)
+	if found.Err != nil || !next.equal(m.plan) {
+		store, err := record.Replace(m.child(planNode), found, next)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := m.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{own.Guard(), store}}); err != nil {
+			return nil, err
+		}
+	}
+	m.plan = next
+	return next.graceEnds(now), nil
+}
+
+// createLocks makes the parts' directories in bulk. Each lock would make its own,
+// but only after a failed write.
+func (m *member) createLocks(ctx context.Context) error {
+	for first := 0; first < m.parts; first += createsPerWrite {
+		var creates []zkrecipes.Op
+		for index := first; index < min(first+createsPerWrite, m.parts); index++ {
+			creates = append(creates, zkrecipes.CreateOp(m.lockPath(index), nil))
+		}
+		creates[0].Parents = zkconn.PersistentParents
+		_, err := m.conn.Write(ctx, zkrecipes.Txn{Ops: creates, AnySession: true, Repeatable: true})
+		if err != nil && !errors.Is(err, zkrecipes.ErrNodeExists) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Set) lockPath(index int) string { return zpath.Join(s.child(partsDir), strconv.Itoa(index)) }
+
+// neverDrains refuses to wait for members that stay as long as their processes.
+func neverDrains(context.Context, zkrecipes.Result) error {
+	return zkconn.Because(zkrecipes.ErrExhausted, "the members' sequence numbers are used up, and start again only once all members have left")
+}
