@@ -16,8 +16,8 @@ import (
 type ACLOptions struct {
 	// DryRun stops after the check.
 	DryRun bool
-	// Each, if set, is told of every node as it is queued for writing, or in a dry run checked.
-	Each func(path string)
+	// Checked and Each, if set, are told of every node as it is checked, and as it is queued for writing.
+	Checked, Each func(path string)
 }
 
 // SetACL gives root and all below it an ACL, except the server's /zookeeper, and
@@ -37,9 +37,7 @@ func SetACL(ctx context.Context, conn zkrecipes.Conn, root string, acl []zkrecip
 	checked, allowed := 0, permits{}
 	err := each(func(node Node) error {
 		checked++
-		if options.DryRun {
-			tell(options.Each, node.Path)
-		}
+		tell(options.Checked, node.Path)
 		return allowed.check(node.ACL, func() error { return mayAdminister(ctx, conn, node, acl) })
 	})
 	if err != nil {

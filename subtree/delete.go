@@ -23,8 +23,8 @@ type DeleteOptions struct {
 	DryRun bool
 	// Ephemerals deletes those too, which ends other processes' holds.
 	Ephemerals bool
-	// Each, if set, is told of every node once it is deleted, or in a dry run checked.
-	Each func(path string)
+	// Checked and Each, if set, are told of every node as it is checked, and once it is deleted.
+	Checked, Each func(path string)
 }
 
 // Delete removes root and all below it, and returns their number. It removes none
@@ -96,9 +96,7 @@ func (d *deleter) check(ctx context.Context) (count int, err error) {
 			return 0, err
 		}
 		count++
-		if d.options.DryRun {
-			tell(d.options.Each, node.Path)
-		}
+		tell(d.options.Checked, node.Path)
 	}
 	return count, nil
 }

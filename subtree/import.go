@@ -38,8 +38,8 @@ type ImportOptions struct {
 	ResetCounters bool
 	// ResetTokens accepts an ensemble whose zxid is lower than that of the source.
 	ResetTokens bool
-	// Each, if set, is told of every node as it is queued for writing, or in a dry run checked.
-	Each func(path string)
+	// Checked and Each, if set, are told of every node as it is checked, and as it is queued for writing.
+	Checked, Each func(path string)
 }
 
 // Imported says what [Import] wrote, or in a dry run would write.

@@ -43,7 +43,9 @@ func (r *restorer) restore(ctx context.Context, records Source) error {
 		if err := r.create(ctx, record); err != nil {
 			return zkconn.Named("import", record.Path, err)
 		}
-		if r.batch != nil || r.options.DryRun {
+		if r.batch == nil {
+			tell(r.options.Checked, record.Path)
+		} else {
 			tell(r.options.Each, record.Path)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -41,7 +42,7 @@ func openTarget(ctx context.Context, conn zkrecipes.Conn, root string) (*target,
 func (t *target) workingEntries(ctx context.Context, acl []zkrecipes.ACL) ([]zkrecipes.ACL, error) {
 	var key strings.Builder
 	for _, entry := range acl {
-		key.WriteString(entry.Scheme + "\x00" + entry.ID + "\x00" + string(rune(entry.Perms)) + "\x00")
+		key.WriteString(entry.Scheme + "\x00" + entry.ID + "\x00" + strconv.Itoa(int(entry.Perms)) + "\x00")
 	}
 	if known, ok := t.usable[key.String()]; ok {
 		return known, nil

@@ -1,6 +1,7 @@
 package subtree
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -48,7 +49,7 @@ type WalkOptions struct {
 // that of a missing root, is the last. Nodes deleted meanwhile are left out.
 func Walk(ctx context.Context, conn zkrecipes.Conn, root string, options WalkOptions) iter.Seq2[Node, error] {
 	return func(yield func(Node, error) bool) {
-		w := &walker{conn: conn, options: options, window: 1, ahead: []*step{{node: Node{Path: root}, state: named}}}
+		w := &walker{conn: conn, options: options, widths: map[int]int{}, ahead: []*step{{node: Node{Path: root}, state: named}}}
 		_, err := leaderZxid(ctx, conn)
 		for err == nil && len(w.ahead) > 0 {
 			var ready []*step
@@ -85,9 +86,12 @@ type step struct {
 type walker struct {
 	conn    zkrecipes.Conn
 	options WalkOptions
-	ahead   []*step // in tree order
-	window  int
+	ahead   []*step     // in tree order
+	widths  map[int]int // by depth, how many children its nodes have lately had
 }
+
+// width starts high, so that the first nodes of a level come a few at a time.
+func (w *walker) width(depth int) int { return cmp.Or(w.widths[depth], maxNamesAhead/8) }
 
 // advance returns the next nodes in order.
 func (w *walker) advance(ctx context.Context) ([]*step, error) {
@@ -122,7 +126,9 @@ func (w *walker) pick() (picked []*step) {
 		case s.state == read:
 			names += len(s.node.Children)
 		case len(ahead) < 4*maxWindow && names < maxNamesAhead:
-			count := min(w.window-len(picked), len(s.node.Children))
+			width := w.width(s.node.Depth + 1)
+			count := min(maxWindow-len(picked), len(s.node.Children), 1+(maxNamesAhead-names)/width)
+			names += count * width
 			for _, name := range s.node.Children[:count] {
 				child := &step{node: Node{Path: zpath.Join(s.node.Path, name), Depth: s.node.Depth + 1}}
 				picked, ahead = append(picked, child), append(ahead, child)
@@ -150,10 +156,10 @@ func (w *walker) readAhead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	names := 0
+	widest := map[int]int{}
 	for i, s := range picked {
 		s.err, s.node.Children = results[i].Err, slices.Sorted(slices.Values(results[i].Children))
-		names += len(s.node.Children)
+		widest[s.node.Depth] = max(widest[s.node.Depth], len(s.node.Children))
 		if len(results) > len(picked) {
 			detail := results[len(picked)+i]
 			s.node.Stat, s.node.ACL = detail.Stat, detail.ACL
@@ -162,7 +168,9 @@ func (w *walker) readAhead(ctx context.Context) error {
 			}
 		}
 	}
-	w.window = max(1, min(8*w.window, maxWindow, maxNamesAhead*len(picked)/(names+1)))
+	for depth, width := range widest {
+		w.widths[depth] = max(width, w.width(depth)/16, 1)
+	}
 	w.descend()
 	return nil
 }

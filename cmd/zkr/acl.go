@@ -52,8 +52,8 @@ func (a *app) aclSetCommand() *cobra.Command {
 			return codedError{errors.New("nothing was changed: as far as zkr can tell, this ACL leaves you without the admin permission, " +
 				"so you could not undo it\nAdd an entry such as auth::a, or --force"), exitConflict}
 		case recursive:
-			return a.changeMany(dry, "set ACL", "changed", func(each func(string)) error {
-				_, err := subtree.SetACL(ctx, a.client, path, acl, subtree.ACLOptions{DryRun: bool(dry), Each: each})
+			return a.changeMany(dry, "set ACL", "changed", func(checked, each func(string)) error {
+				_, err := subtree.SetACL(ctx, a.client, path, acl, subtree.ACLOptions{DryRun: bool(dry), Checked: checked, Each: each})
 				return err
 			})
 		}

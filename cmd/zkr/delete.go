@@ -44,8 +44,8 @@ func (a *app) deleteTree(ctx context.Context, root string, force bool, dry dryRu
 	if a.inShell && root != "/" && subtree.Within(a.dir, root) {
 		return usagef("the shell is in %s; cd out of it first", root)
 	}
-	err := a.changeMany(dry, "delete", "deleted", func(each func(string)) error {
-		_, err := subtree.Delete(ctx, a.client, root, subtree.DeleteOptions{DryRun: bool(dry), Ephemerals: force, Each: each})
+	err := a.changeMany(dry, "delete", "deleted", func(checked, each func(string)) error {
+		_, err := subtree.Delete(ctx, a.client, root, subtree.DeleteOptions{DryRun: bool(dry), Ephemerals: force, Checked: checked, Each: each})
 		return err
 	})
 	if errors.Is(err, subtree.ErrInUse) {

@@ -59,8 +59,8 @@ func (f *restoreFlags) addFlags(command *cobra.Command) *cobra.Command {
 
 func (a *app) restore(f restoreFlags, write func(subtree.ImportOptions) (subtree.Imported, error)) error {
 	var done subtree.Imported
-	err := a.changeMany(f.dry, "create", "imported", func(each func(string)) (err error) {
-		f.DryRun, f.Each = bool(f.dry), each
+	err := a.changeMany(f.dry, "create", "imported", func(checked, each func(string)) (err error) {
+		f.DryRun, f.Checked, f.Each = bool(f.dry), checked, each
 		done, err = write(f.ImportOptions)
 		return err
 	})

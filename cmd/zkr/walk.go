@@ -69,17 +69,20 @@ func (d *dryRun) addFlag(command *cobra.Command) *cobra.Command {
 	return command
 }
 
-// changeMany gives change a function to call for each node. In a dry run that
-// prints the node, and otherwise it counts progress.
-func (a *app) changeMany(dry dryRun, action, done string, change func(each func(path string)) error) error {
+// changeMany gives change the functions to call as it checks a node and as it
+// changes one. They count progress, or in a dry run print the node.
+func (a *app) changeMany(dry dryRun, action, done string, change func(checked, each func(path string)) error) error {
 	if dry {
 		return a.buffered(func() error {
-			return change(func(path string) { _ = a.action(action, path) })
+			return change(func(path string) { _ = a.action(action, path) }, nil)
 		})
 	}
-	progress := a.progress(done)
-	defer progress.done()
-	return change(func(string) { progress.add(1) })
+	checking, changing := a.progress("checked"), a.progress(done)
+	defer changing.done()
+	return change(func(string) {
+		checking.add(1)
+		changing.shown = checking.shown
+	}, func(string) { changing.add(1) })
 }
 
 func (o *output) action(action, path string) error {
