@@ -33,11 +33,12 @@ func TestARefusalFromAServerAloneRenewsNoLease(t *testing.T) {
 			server := zkrecipestest.NewServer(t)
 			holder, relay := connectByRelay(t, server)
 			hold := acquire(t, holder)
+			time.Sleep(time.Second)
 			relay.set(func(request wire.RequestHeader, _ []byte) action {
-				if request.Op == wire.OpPing {
-					return action{answer: true}
+				if request.Op == wire.OpSetData {
+					return action{answer: true, code: code}
 				}
-				return action{answer: true, code: code}
+				return action{answer: request.Op == wire.OpPing, drop: true}
 			})
 			go func() {
 				for hold.Context().Err() == nil {
