@@ -33,7 +33,7 @@ func TestARefusalFromAServerAloneRenewsNoLease(t *testing.T) {
 			server := zkrecipestest.NewServer(t)
 			holder, relay := connectByRelay(t, server)
 			hold := acquire(t, holder)
-			time.Sleep(time.Second)
+			time.Sleep(100 * time.Millisecond) // until it watches its node
 			relay.set(func(request wire.RequestHeader, _ []byte) action {
 				if request.Op == wire.OpSetData {
 					return action{answer: true, code: code}
