@@ -31,6 +31,10 @@ import (
 	"iter"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
@@ -41,6 +45,8 @@ import (
 var (
 	// ErrNoLeader says that there is no candidate.
 	ErrNoLeader = zkconn.NewError("no leader", zkconn.State)
+	// ErrRevoked is the cause of a leader's context when it is asked to resign. It is lock.ErrRevoked.
+	ErrRevoked = waitline.ErrRevoked
 	// ErrMismatch says that the path is in use by contenders with other rules.
 	ErrMismatch = waitline.ErrMismatch
 )
@@ -57,9 +63,15 @@ func Interop() Option { return func(e *Election) { e.line.Marker = waitline.Mute
 // LatchInterop shares the path with Curator's LeaderLatch. Every candidate needs it.
 func LatchInterop() Option { return func(e *Election) { e.line.Marker = waitline.Latch } }
 
+// WithMaxHold ends a term as lost once it has lasted so long, and elects the next
+// candidate even if the function has not returned. It is for leaders that may hang.
+func WithMaxHold(longest time.Duration) Option {
+	return func(e *Election) { e.line.SetMaxHold(longest) }
+}
+
 // New returns the election at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Election {
-	e := &Election{line: waitline.Line{Conn: conn, Dir: path}}
+	e := &Election{line: waitline.Line{Conn: conn, Dir: path, Recipe: "election"}}
 	waitline.Configure(&e.line, e, options)
 	return e
 }
@@ -69,8 +81,8 @@ type Term struct{ hold *waitline.Hold }
 
 // Context ends with the term: on loss with cause zkrecipes.ErrLost, or once the
 // function has returned. Unlike the function's own context it outlasts a
-// shutdown, so a leader can flush under it.
-func (t Term) Context() context.Context { return t.hold.Context() }
+// shutdown or a revocation, so a leader can flush under it.
+func (t Term) Context() context.Context { return t.hold.Lasting() }
 
 // Token is greater than that of every earlier term.
 func (t Term) Token() int64 { return t.hold.Token() }
@@ -81,7 +93,8 @@ func (t Term) Guard() zkrecipes.Op { return t.hold.Guard() }
 
 // Run campaigns under id and calls lead once elected. If the term is lost, it
 // cancels lead's context with cause zkrecipes.ErrLost, waits for lead to return
-// and campaigns again. It resigns and returns lead's result when lead returns of
+// and campaigns again; likewise, with cause [ErrRevoked], if it is asked to
+// resign. It resigns and returns lead's result when lead returns of
 // its own accord, and the context's error when ctx ends. In both cases the error
 // also matches zkrecipes.ErrLost if the term did not last until lead returned.
 func (e *Election) Run(ctx context.Context, id string, lead func(ctx context.Context, term Term) error) error {
@@ -99,6 +112,7 @@ func (e *Election) Run(ctx context.Context, id string, lead func(ctx context.Con
 		} else if err != nil {
 			return err
 		}
+		e.countLeader(hold.Lasting())
 		again, err := serve(ctx, hold, lead)
 		if !again {
 			return err
@@ -106,6 +120,23 @@ func (e *Election) Run(ctx context.Context, id string, lead func(ctx context.Con
 		pacer.Record(zkrecipes.ErrLost)
 	}
 	return zkconn.Named("campaign", line.Dir, zkconn.Ended(ctx))
+}
+
+// countLeader keeps the metric at 1 for as long as the term lasts.
+func (e *Election) countLeader(term context.Context) {
+	meter := e.line.Conn.Telemetry().Meter
+	if meter == nil {
+		return
+	}
+	leading, err := meter.Int64UpDownCounter("zkrecipes.election.leading", metric.WithDescription("Terms that this client holds, by path."))
+	if err != nil {
+		e.line.Conn.Logger().Warn("cannot count terms", zap.Error(err))
+		return
+	}
+	path := metric.WithAttributes(attribute.String("path", e.line.Dir))
+	always := context.WithoutCancel(term)
+	leading.Add(always, 1, path)
+	context.AfterFunc(term, func() { leading.Add(always, -1, path) })
 }
 
 // serve runs one term, and says whether to campaign for another.

@@ -11,12 +11,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/election"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/holdtest"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/lock"
 )
 
 const path = holdtest.Path
@@ -322,4 +325,34 @@ func TestAResignationElectsTheNextInOneRoundTrip(t *testing.T) {
 		first, second := <-elected, <-elected
 		require.Equal(t, holdtest.Glance+holdtest.RoundTrip, second.Sub(first))
 	})
+}
+
+func TestALeaderThatIsAskedToResignCampaignsAgainAndTheMetricFollows(t *testing.T) {
+	s := scene(t)
+	reader := metric.NewManualReader()
+	leading := func() (total int64) {
+		var collected metricdata.ResourceMetrics
+		require.NoError(t, reader.Collect(s.Ctx, &collected))
+		for _, m := range collected.ScopeMetrics[0].Metrics {
+			if m.Name == "zkrecipes.election.leading" {
+				total += m.Data.(metricdata.Sum[int64]).DataPoints[0].Value
+			}
+		}
+		return total
+	}
+	a := join(s, s.Client(zkrecipes.WithMeterProvider(metric.NewMeterProvider(metric.WithReader(reader)))), "a")
+	b := join(s, s.Client(), "b")
+	first := zktest.Receive(t, a.terms)
+	require.EqualValues(t, 1, leading())
+
+	operator := lock.New(s.Client(), path)
+	leader, _, err := operator.Holder(s.Ctx)
+	require.NoError(t, err)
+	require.NoError(t, operator.Revoke(s.Ctx, leader))
+	zktest.Receive(t, b.terms)
+	require.Equal(t, election.ErrRevoked, context.Cause(first.ctx))
+	zktest.EventuallyEqual(t, 0, leading)
+	b.resign()
+	zktest.Receive(t, a.terms)
+	require.EqualValues(t, 1, leading())
 }

@@ -30,7 +30,8 @@ var (
 	holdOf       = waitline.Wrap(NewHold)
 )
 
-// Context ends on release, or on loss with cause zkrecipes.ErrLost.
+// Context ends on release, on loss with a cause that matches zkrecipes.ErrLost, or
+// with cause [ErrRevoked] when the holder is asked to let go.
 func (h *Hold) Context() context.Context { return h.granted().Context() }
 
 // Token is a fencing token, greater than that of every earlier exclusive hold of the path.
@@ -86,4 +87,6 @@ type Contender struct {
 	Shared bool
 	// Permits is the limit of its semaphore, or 0.
 	Permits int
+	// Revoked says that it was asked to let go, which has replaced its data.
+	Revoked bool
 }

@@ -30,15 +30,21 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var (
 	// ErrHeld is what TryAcquire returns instead of waiting.
 	ErrHeld = waitline.ErrHeld
-	// ErrMismatch says that the path is in use by contenders with other rules.
+	// ErrRevoked is the cause of a hold's context when its holder is asked to let go.
+	// The hold stands, and its guard passes, until it is released.
+	ErrRevoked = waitline.ErrRevoked
+	// ErrMismatch says that the path is in use by contenders with other rules, or
+	// that a persistent node has a contender's name.
 	ErrMismatch = waitline.ErrMismatch
 )
 
@@ -61,9 +67,14 @@ func WithData(data []byte) Option { return func(l *Lock) { l.line.Data = slices.
 // Every user of the path needs it.
 func Interop() Option { return func(l *Lock) { l.line.Marker = waitline.Mutex } }
 
+// WithMaxHold ends a hold as lost once it has lasted so long, and deletes its node,
+// even while the function of a Do still runs. It is for holders that may hang
+// while their client stays connected. Fence what such a holder may still write.
+func WithMaxHold(longest time.Duration) Option { return func(l *Lock) { l.line.SetMaxHold(longest) } }
+
 // New returns the lock at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Lock {
-	l := &Lock{line: waitline.Line{Conn: conn, Dir: path, Rule: rule}}
+	l := &Lock{line: waitline.Line{Conn: conn, Dir: path, Recipe: "lock", Rule: rule}}
 	waitline.Configure(&l.line, l, options)
 	return l
 }
@@ -77,9 +88,9 @@ func (l *Lock) TryAcquire(ctx context.Context) (*Hold, error) {
 	return holdOf(l.line.TryAcquire(ctx))
 }
 
-// Do runs work under the lock, with a context that ends with ctx or on loss, and
-// releases when work returns. It returns work's error, joined with
-// zkrecipes.ErrLost if the hold did not last.
+// Do runs work under the lock, with a context that ends with ctx or the hold's,
+// and releases when work returns. It returns work's error, joined with
+// zkrecipes.ErrLost if the hold did not last, or no server confirmed that it did.
 func (l *Lock) Do(ctx context.Context, work func(ctx context.Context, hold *Hold) error) error {
 	return waitline.Do(ctx, l.line.Dir, l.line.Take, holdOf, work)
 }
@@ -105,4 +116,20 @@ func (l *Lock) Contenders(ctx context.Context) ([]Contender, error) {
 		contenders = append(contenders, Contender(c))
 	}
 	return contenders, err
+}
+
+// Revoke asks a holder to let go, as Curator's Revoker does: it replaces the data
+// of its node, and the holder's context ends with cause [ErrRevoked]. It does not
+// wait, and a holder that has left is no error. Like Contenders, it works on the
+// paths of the other recipes with holds too.
+func (l *Lock) Revoke(ctx context.Context, holder Contender) error {
+	return zkconn.Named("revoke", l.line.Dir, l.line.Revoke(ctx, waitline.Contender(holder)))
+}
+
+// Break asks as Revoke does, and waits up to grace for the holder to let go. Then it
+// deletes the node and returns true. That grants the next waiter at once, whatever
+// the holder is still doing. Without a grace period it does not ask.
+func (l *Lock) Break(ctx context.Context, holder Contender, grace time.Duration) (forced bool, err error) {
+	forced, err = l.line.Break(ctx, waitline.Contender(holder), grace)
+	return forced, zkconn.Named("break", l.line.Dir, err)
 }

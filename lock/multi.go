@@ -59,7 +59,7 @@ func (m *Multi) take(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*
 	return retry.Value(ctx, retry.Lost, func() (*MultiHold, error) {
 		hold := &MultiHold{paths: m.paths}
 		err := hold.takeAll(ctx, m.locks, wait, onLoss)
-		if hold.lost() {
+		if len(hold.holds) > 0 && hold.Context().Err() != nil {
 			err = cmp.Or(ctx.Err(), waitline.ErrPlaceLost)
 		}
 		if err != nil {
@@ -69,8 +69,7 @@ func (m *Multi) take(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*
 			return nil, err
 		}
 		if onLoss == zkrecipes.RemoveOnLoss {
-			// Its context has ended by then, so this only starts the deletes.
-			context.AfterFunc(hold.held, func() { _ = hold.Release(hold.held) })
+			hold.releaseOnLoss()
 		}
 		return hold, nil
 	})
@@ -84,7 +83,7 @@ type MultiHold struct {
 	end   context.CancelCauseFunc
 }
 
-// takeAll stops waiting for a later lock when an earlier one is lost.
+// takeAll stops waiting for a later lock when an earlier one is lost or revoked.
 func (h *MultiHold) takeAll(ctx context.Context, locks []*Lock, wait bool, onLoss zkrecipes.OnLoss) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -100,17 +99,27 @@ func (h *MultiHold) takeAll(ctx context.Context, locks []*Lock, wait bool, onLos
 			defer context.AfterFunc(h.held, cancel)()
 		}
 		context.AfterFunc(hold.Context(), func() {
-			if hold.Lost() {
-				h.end(zkrecipes.ErrLost)
+			if hold.Lost() || hold.Revoked() {
+				h.end(context.Cause(hold.Context()))
 			}
 		})
 	}
 	return nil
 }
 
+func (h *MultiHold) releaseOnLoss() {
+	for _, hold := range h.holds {
+		context.AfterFunc(hold.Lasting(), func() {
+			if hold.Lost() {
+				_ = h.Release(hold.Lasting()) // this only starts the deletes
+			}
+		})
+	}
+}
+
 func (h *MultiHold) lost() bool { return slices.ContainsFunc(h.holds, (*waitline.Hold).Lost) }
 
-// Context ends on release, or with cause zkrecipes.ErrLost when any lock is lost.
+// Context ends on release, or as that of a [Hold] when any lock is lost or revoked.
 func (h *MultiHold) Context() context.Context {
 	if h.lost() {
 		h.end(zkrecipes.ErrLost)

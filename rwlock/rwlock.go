@@ -25,6 +25,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
@@ -61,11 +62,15 @@ type Option func(*Side)
 // WithData puts data into each contender's node, for others to read.
 func WithData(data []byte) Option { return func(s *Side) { s.line.Data = slices.Clone(data) } }
 
+// WithMaxHold is like [lock.WithMaxHold].
+func WithMaxHold(longest time.Duration) Option { return func(s *Side) { s.line.SetMaxHold(longest) } }
+
 // New returns the lock at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *RWLock {
 	side := Side{line: waitline.Line{Conn: conn, Dir: path}}
 	waitline.Configure(&side.line, &side, options)
 	rw := &RWLock{reader: side, writer: side}
+	rw.reader.line.Recipe, rw.writer.line.Recipe = "read lock", "write lock"
 	rw.reader.line.Marker, rw.reader.line.Rule = waitline.Reader, readerRule
 	rw.writer.line.Marker, rw.writer.line.Rule = waitline.Writer, writerRule
 	return rw

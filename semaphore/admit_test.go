@@ -3,6 +3,7 @@ package semaphore_test
 import (
 	"context"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,8 +13,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/testing/holdtest"
+	"github.com/zkrecipes/zkrecipes/lock"
 	"github.com/zkrecipes/zkrecipes/semaphore"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 	"github.com/zkrecipes/zkrecipes/zkrecipestest"
 )
 
@@ -104,4 +108,75 @@ func TestABusySemaphoreKeepsItsPermitsInUse(t *testing.T) {
 		require.GreaterOrEqual(t, total/samples, permits*9/10)
 		require.Less(t, each, 12.0)
 	})
+}
+
+func TestAHigherLimitAdmitsWaitersAtOnce(t *testing.T) {
+	for _, sessions := range []int{1, 6} {
+		for _, permits := range []int{1, 2} {
+			synctest.Test(t, func(t *testing.T) {
+				clients := holdtest.Fleet(t, sessions+1)
+				callers := lineUp(t, permits, slices.Repeat(clients[1:], 6/sessions))
+				granted(t, callers[:permits])
+				start := time.Now()
+				require.NoError(t, semaphore.New(clients[0], path, 99).SetLimit(t.Context(), 5))
+				granted(t, callers[permits:5])
+				require.Less(t, time.Since(start), 2*zkconn.EvidenceLife)
+				requireWaiting(t, callers[5:])
+			})
+		}
+	}
+}
+
+func TestALowerLimitAdmitsOnceEnoughHaveLeft(t *testing.T) {
+	for _, waitsBefore := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			clients := holdtest.Fleet(t, 6)
+			holds := granted(t, lineUp(t, 4, clients[:4]))
+			var waiters []<-chan holdtest.Outcome
+			if waitsBefore {
+				waiters = lineUp(t, 4, clients[4:])
+			}
+			sem := semaphore.New(clients[0], path, 4)
+			require.NoError(t, sem.SetLimit(t.Context(), 3))
+			require.NoError(t, sem.SetLimit(t.Context(), 2))
+			if !waitsBefore {
+				waiters = lineUp(t, 7, clients[4:]) // what New was given no longer counts
+			}
+			for _, hold := range holds[:3] {
+				requireWaiting(t, waiters)
+				require.NoError(t, hold.Context().Err())
+				require.NoError(t, hold.Release(t.Context()))
+			}
+			settle()
+			require.Len(t, waiters[0], 1)
+			requireWaiting(t, waiters[1:])
+		})
+	}
+}
+
+func TestAStoredLimitStaysAndKeepsOtherRulesOut(t *testing.T) {
+	s := scene(t, 8)
+	client := s.Client()
+	sem := semaphore.New(client, path, 8)
+	require.ErrorIs(t, sem.SetLimit(s.Ctx, 0), zkrecipes.ErrInvalidArgument)
+	require.NoError(t, lock.New(client, path).Do(s.Ctx, func(ctx context.Context, _ *lock.Hold) error {
+		require.ErrorIs(t, sem.SetLimit(ctx, 1), semaphore.ErrMismatch)
+		return nil
+	}))
+	require.NoError(t, sem.SetLimit(s.Ctx, 1))
+	require.NoError(t, sem.SetLimit(s.Ctx, 1))
+	require.Equal(t, []string{"limit-1-lock-0000000000"}, s.Children(path))
+	_, err := lock.New(client, path, lock.Interop()).Acquire(s.Ctx)
+	require.ErrorIs(t, err, lock.ErrMismatch)
+
+	s.Acquire(sem)
+	_, err = sem.TryAcquire(s.Ctx)
+	require.ErrorIs(t, err, semaphore.ErrHeld)
+	limit, err := sem.Limit(s.Ctx)
+	require.NoError(t, err)
+	require.Equal(t, 1, limit)
+	contenders, err := sem.Contenders(s.Ctx)
+	require.NoError(t, err)
+	require.Len(t, contenders, 1)
+	require.Equal(t, 1, contenders[0].Permits)
 }

@@ -2,23 +2,23 @@
 //
 // # Guarantees
 //
-// There are never more holders than permits. Contenders are granted in the order
-// of joining, and a release wakes only the first waiter. Holds are those of
-// package lock, with the same early notice of loss; their tokens follow the
-// order of joining.
+// There are never more holders than permits. Contenders are admitted in the order
+// of joining. A release wakes only the first waiter, who admits as many others as
+// there are free permits. Holds are those of package lock, with the same early
+// notice of loss; their tokens follow the order of joining.
 //
 // # Nodes
 //
 // Each contender is an ephemeral sequential child of the path, named
 // lock-<session>-permits<limit>-<sequence>. The first waiter watches the
 // directory, and once granted writes its own node to wake the next. The others
-// watch their predecessor. Curator's semaphore cannot share the path.
+// watch their predecessor. A limit that was set is the persistent child
+// limit-<limit>-lock-0000000000. Curator's semaphore cannot share the path.
 //
 // # Failure
 //
-// An error means that no permit is held. A contender that finds another limit
-// ahead of it fails with [ErrMismatch], so a limit can change only once those
-// who use the old one have left.
+// An error means that no permit is held. Unless a limit was set, a contender that
+// finds another limit ahead of it fails with [ErrMismatch].
 package semaphore
 
 import (
@@ -26,10 +26,12 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/lock"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var (
@@ -64,6 +66,8 @@ func rule(limit int) waitline.Rule {
 	}
 }
 
+const tooFewPermits = "a semaphore needs at least 1 permit, not %d"
+
 // Semaphore is safe for many goroutines, each of which contends by itself.
 type Semaphore struct{ line waitline.Line }
 
@@ -73,11 +77,17 @@ type Option func(*Semaphore)
 // WithData puts data into each contender's node, for others to read.
 func WithData(data []byte) Option { return func(s *Semaphore) { s.line.Data = slices.Clone(data) } }
 
-// New returns the semaphore at path. It does no I/O.
+// WithMaxHold is like [lock.WithMaxHold].
+func WithMaxHold(longest time.Duration) Option {
+	return func(s *Semaphore) { s.line.SetMaxHold(longest) }
+}
+
+// New returns the semaphore at path. Its limit is permits, unless the path has
+// one from [Semaphore.SetLimit]. It does no I/O.
 func New(conn zkrecipes.Conn, path string, permits int, options ...Option) *Semaphore {
-	s := &Semaphore{line: waitline.Line{Conn: conn, Dir: path, Marker: waitline.PermitMarker(permits), Rule: rule(permits)}}
+	s := &Semaphore{line: waitline.Line{Conn: conn, Dir: path, Recipe: "semaphore", Marker: waitline.PermitMarker(permits), RuleForLimit: rule}}
 	if permits < 1 {
-		s.line.Refuse("a semaphore needs at least 1 permit, not %d", permits)
+		s.line.Refuse(tooFewPermits, permits)
 	}
 	waitline.Configure(&s.line, s, options)
 	return s
@@ -102,3 +112,16 @@ func (s *Semaphore) Do(ctx context.Context, work func(ctx context.Context, hold 
 func (s *Semaphore) Contenders(ctx context.Context) ([]lock.Contender, error) {
 	return lock.New(s.line.Conn, s.line.Dir).Contenders(ctx)
 }
+
+// SetLimit stores a limit at the path, for all its users and in place of what they
+// gave to [New]. A higher one admits waiters at once. A lower one takes no permit
+// back, even from a waiter that is being admitted; others wait until enough have left.
+func (s *Semaphore) SetLimit(ctx context.Context, permits int) error {
+	if permits < 1 {
+		return zkconn.Named("set limit", s.line.Dir, zkconn.Because(zkrecipes.ErrInvalidArgument, tooFewPermits, permits))
+	}
+	return zkconn.Named("set limit", s.line.Dir, s.line.SetLimit(ctx, permits))
+}
+
+// Limit returns the limit that was set, or else the one that was given to [New].
+func (s *Semaphore) Limit(ctx context.Context) (int, error) { return s.line.Limit(ctx) }

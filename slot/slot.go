@@ -25,6 +25,7 @@ package slot
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
@@ -63,9 +64,12 @@ type Option func(*Pool)
 // WithData puts data into the holder's node, for others to read.
 func WithData(data []byte) Option { return func(p *Pool) { p.line.Data = slices.Clone(data) } }
 
+// WithMaxHold is like [lock.WithMaxHold].
+func WithMaxHold(longest time.Duration) Option { return func(p *Pool) { p.line.SetMaxHold(longest) } }
+
 // New returns the pool at path, with the numbers from 0 to size-1. It does no I/O.
 func New(conn zkrecipes.Conn, path string, size int, options ...Option) *Pool {
-	p := &Pool{line: waitline.Line{Conn: conn, Dir: path}, size: size}
+	p := &Pool{line: waitline.Line{Conn: conn, Dir: path, Recipe: "slot"}, size: size}
 	if size < 1 || size > MaxSize {
 		p.line.Refuse("the size must be from 1 to %d, not %d", MaxSize, size)
 	}
@@ -96,7 +100,8 @@ func slotOf(hold *waitline.Hold, err error) (*Slot, error) {
 	return &Slot{Hold: lock.NewHold(hold), number: own.number}, nil
 }
 
-// Holders returns who held each taken number a moment ago.
+// Holders returns who held each taken number a moment ago. Give one to
+// [lock.Lock.Revoke], on the same path, to ask for its number back.
 func (p *Pool) Holders(ctx context.Context) (map[int]lock.Contender, error) {
 	holders, err := p.holders(ctx)
 	return holders, zkconn.Named("list holders", p.line.Dir, err)

@@ -32,7 +32,7 @@ func (a *app) barrierCommand() *cobra.Command {
 		if err := member.Enter(ctx); err != nil {
 			return err
 		}
-		outcome := job.run(ctx, context.Background())
+		outcome := job.run(ctx, member.Context())
 		if errors.Is(ctx.Err(), context.Canceled) {
 			return outcome
 		}

@@ -22,6 +22,7 @@ type Contender struct {
 	Holds   bool
 	Shared  bool
 	Permits int
+	Revoked bool
 }
 
 // RefusePersistent returns an error for a node with a contender's name that no
@@ -42,6 +43,7 @@ func describe(found zkrecipes.Result) (Contender, error) {
 	return Contender{
 		Node: name, Data: found.Data, Session: found.Stat.EphemeralOwner,
 		Since: time.UnixMilli(found.Stat.Ctime), Shared: marker.Shared(), Permits: marker.Permits(),
+		Revoked: string(found.Data) == zkconn.RevokeRequest,
 	}, nil
 }
 
@@ -70,36 +72,35 @@ func (l *Line) Describe(ctx context.Context, names []string) ([]Contender, error
 
 // Contenders returns everyone in the directory in order, whatever their recipe.
 func (l *Line) Contenders(ctx context.Context) ([]Contender, error) {
-	entries, err := l.entries(ctx)
+	line, err := l.list(ctx)
 	if err != nil {
 		return nil, err
 	}
-	names := make([]string, len(entries))
-	for i, e := range entries {
+	names := make([]string, len(line.entries))
+	for i, e := range line.entries {
 		names[i] = e.name
 	}
 	contenders, err := l.Describe(ctx, names)
 	onlyReaders := true
 	for place := range contenders {
 		c := &contenders[place]
+		c.Permits = cmp.Or(line.storedLimit, c.Permits)
 		onlyReaders = onlyReaders && c.Shared
 		c.Holds = onlyReaders || place < max(c.Permits, 1)
 	}
 	return contenders, err
 }
 
-func (l *Line) entries(ctx context.Context) ([]Entry, error) {
+// list takes a missing directory for an empty one.
+func (l *Line) list(ctx context.Context) (listing, error) {
 	if err := l.Check(); err != nil {
-		return nil, zkconn.Named("list contenders", l.Dir, err)
+		return listing{}, zkconn.Named("list contenders", l.Dir, err)
 	}
-	results, err := l.Conn.Read(ctx, zkrecipes.ChildrenQuery(l.Dir))
-	if err != nil {
-		return nil, err
+	children, err := l.Read(ctx, zkrecipes.ChildrenQuery(l.Dir))
+	if err != nil && !errors.Is(err, zkrecipes.ErrNoNode) {
+		return listing{}, err
 	}
-	if err := results[0].Err; err != nil && !errors.Is(err, zkrecipes.ErrNoNode) {
-		return nil, err
-	}
-	return inLine(results[0].Children), nil
+	return inLine(children.Children), nil
 }
 
 // First returns the head of the line, or a zero Contender if it is empty. A
@@ -110,11 +111,12 @@ func (l *Line) First(ctx context.Context, watcher *zkrecipes.Watcher) (Contender
 
 // first fails with ErrNoNode if the head leaves meanwhile.
 func (l *Line) first(ctx context.Context, watcher *zkrecipes.Watcher) (Contender, error) {
-	entries, err := l.entries(ctx)
+	line, err := l.list(ctx)
+	entries := line.entries
 	if err == nil && len(entries) == 0 && watcher != nil {
 		var children zkrecipes.Result
 		children, err = follow.Read(ctx, l.Conn, zkrecipes.ChildrenQuery(l.Dir), watcher)
-		entries = inLine(children.Children)
+		entries = inLine(children.Children).entries
 	}
 	if err != nil || len(entries) == 0 {
 		return Contender{}, err

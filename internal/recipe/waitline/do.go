@@ -59,7 +59,7 @@ func During(ctx context.Context, whole Whole, parts []*Hold, work func(context.C
 		}
 		for _, part := range parts {
 			if (unconfirmed || part.Lost()) && !errors.Is(err, zkrecipes.ErrLost) {
-				err = errors.Join(zkconn.Named("hold", part.line.Dir, zkrecipes.ErrLost), err)
+				err = errors.Join(zkconn.Named("hold", part.line.Dir, part.whyLost()), err)
 			}
 		}
 	}()
@@ -76,7 +76,11 @@ func During(ctx context.Context, whole Whole, parts []*Hold, work func(context.C
 			cancel(context.Cause(ctx))
 		}
 	})()
-	return work(working)
+	err = work(working)
+	if err != nil && errors.Is(context.Cause(working), ErrRevoked) && !errors.Is(err, ErrRevoked) {
+		return errors.Join(ErrRevoked, err)
+	}
+	return err
 }
 
 // confirmRelease waits for the deletes, whose replies tell of a loss during an

@@ -20,6 +20,13 @@ type WriteHold interface {
 // without letting anyone in between: the new node takes the old one's number, and
 // exists before the old one goes. On an error, the old hold stands as it was.
 func (l *Line) Downgrade(ctx context.Context, write WriteHold) (*Hold, error) {
+	if err := l.Check(); err != nil {
+		return nil, zkconn.Named("downgrade", l.Dir, err)
+	}
+	return l.traced(ctx, func(ctx context.Context) (*Hold, error) { return l.downgrade(ctx, write) })
+}
+
+func (l *Line) downgrade(ctx context.Context, write WriteHold) (*Hold, error) {
 	guard := write.Guard()
 	name := zpath.Base(guard.Path)
 	marker, sequence, _ := parseName(name)

@@ -12,17 +12,24 @@ import (
 
 // Hold is one grant.
 type Hold struct {
-	line  *Line
-	node  *zkrecipes.OwnedNode
-	path  string // as the line's connection names the node
-	held  context.Context
-	token int64
+	line    *Line
+	node    *zkrecipes.OwnedNode
+	path    string          // as the line's connection names the node
+	lasting context.Context // ends with the hold
+	wanted  context.Context // also when the holder is asked to let go
+	token   int64
 	// silentUntil is when a release becomes worth its signal.
 	silentUntil time.Time
 }
 
-// Context ends on release, or on loss with cause zkrecipes.ErrLost.
-func (h *Hold) Context() context.Context { return h.held }
+// Context ends on release, on loss with cause zkrecipes.ErrLost, or with cause ErrRevoked.
+func (h *Hold) Context() context.Context { return h.wanted }
+
+// Lasting is like Context, but outlasts a revocation.
+func (h *Hold) Lasting() context.Context { return h.lasting }
+
+// Revoked reports whether the holder was asked to let go while the hold stood.
+func (h *Hold) Revoked() bool { return errors.Is(context.Cause(h.wanted), ErrRevoked) }
 
 // Token is greater than that of every earlier exclusive hold of the path.
 func (h *Hold) Token() int64 { return h.token }
@@ -51,7 +58,14 @@ func (h *Hold) Name() string { return zpath.Base(h.path) }
 
 // Lost reports whether the hold ended by loss. After a release, that includes one that the holder never heard of.
 func (h *Hold) Lost() bool {
-	return errors.Is(context.Cause(h.held), zkrecipes.ErrLost) || h.node.Lost()
+	return errors.Is(context.Cause(h.lasting), zkrecipes.ErrLost) || h.node.Lost()
+}
+
+func (h *Hold) whyLost() error {
+	if cause := context.Cause(h.lasting); errors.Is(cause, zkrecipes.ErrLost) {
+		return cause
+	}
+	return zkrecipes.ErrLost
 }
 
 // Grant makes a hold of a node that was just seen with nothing in its way. After
@@ -71,7 +85,14 @@ func (l *Line) Grant(ctx context.Context, node *zkrecipes.OwnedNode, path string
 			return nil, ErrPlaceLost
 		}
 	}
-	return &Hold{line: l, node: node, path: path, held: held, token: node.Token()}, nil
+	h := &Hold{line: l, node: node, path: path, lasting: held, token: node.Token()}
+	if l.maxHold > 0 {
+		h.endAfter(l.maxHold)
+	}
+	wanted, revoke := context.WithCancelCause(h.lasting)
+	h.wanted = wanted
+	node.OnRevoke(func() { revoke(ErrRevoked) })
+	return h, nil
 }
 
 func (l *Line) verify(ctx context.Context, node *zkrecipes.OwnedNode, path string) error {

@@ -10,6 +10,7 @@ package waitline
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
@@ -28,13 +29,18 @@ var ErrPlaceLost = zkconn.Because(zkrecipes.ErrLost, "the contender's node is go
 
 // Line is one kind of contender in one directory.
 type Line struct {
-	Conn   zkrecipes.Conn
-	Dir    string
+	Conn zkrecipes.Conn
+	Dir  string
+	// Recipe names the line in spans. Without one, none are recorded.
+	Recipe string
 	Marker Marker
 	// Rule is nil for a contender that waits for everyone ahead.
 	Rule Rule
-	Data []byte
+	// RuleForLimit takes its place in a semaphore, whose limit can change.
+	RuleForLimit func(limit int) Rule
+	Data         []byte
 
+	maxHold time.Duration
 	invalid error
 }
 
@@ -77,7 +83,12 @@ func (l *Line) Seek(ctx context.Context, attempt func(context.Context, *zkrecipe
 	if err := l.Check(); err != nil {
 		return nil, zkconn.Named("acquire", l.Dir, err)
 	}
-	hold, err := Contend(ctx, l.Conn, func(session *zkrecipes.Session) (*Hold, error) { return attempt(ctx, session) })
+	if string(l.Data) == zkconn.RevokeRequest {
+		return nil, zkconn.Named("acquire", l.Dir, zkconn.Because(zkrecipes.ErrInvalidArgument, "the data %s asks a holder to let go", l.Data))
+	}
+	hold, err := l.traced(ctx, func(ctx context.Context) (*Hold, error) {
+		return Contend(ctx, l.Conn, func(session *zkrecipes.Session) (*Hold, error) { return attempt(ctx, session) })
+	})
 	return hold, zkconn.Named("acquire", l.Dir, err)
 }
 

@@ -22,34 +22,38 @@ type Entry struct {
 
 func (e *Entry) vacated() bool { return e.local != nil && e.local.Vacated() }
 
-// inLine returns the contenders among a directory's children, in order.
-func inLine(children []string) []Entry {
+// inLine puts the contenders among a directory's children in order.
+func inLine(children []string) (line listing) {
 	// Each hand-over waits for this, and plain numbers sort several times
 	// faster than entries. Ten digits leave 30 bits for the child's index.
 	const indexBits = 30
 	keys := make([]uint64, 0, len(children))
 	for i, name := range children {
-		if _, sequence, ok := CutSequence(name); ok {
+		if limit := parseLimit(name); limit > 0 {
+			// There are two if both were the first to be set.
+			line.storedLimit = min(limit, cmp.Or(line.storedLimit, limit))
+		} else if _, sequence, ok := CutSequence(name); ok {
 			keys = append(keys, uint64(sequence)<<indexBits|uint64(i))
 		}
 	}
 	slices.Sort(keys)
-	entries := make([]Entry, 0, len(keys))
+	line.entries = make([]Entry, 0, len(keys))
 	for _, key := range keys {
 		name := children[key%(1<<indexBits)]
 		if marker, ok := markerOf(name[:len(name)-sequenceDigits]); ok {
-			entries = append(entries, Entry{name: name, Marker: marker, sequence: int64(key >> indexBits)})
+			line.entries = append(line.entries, Entry{name: name, Marker: marker, sequence: int64(key >> indexBits)})
 		}
 	}
-	return entries
+	return line
 }
 
 // listing is the line at one moment. Its entries never change.
 type listing struct {
-	entries []Entry
-	zxid    int64
-	seen    time.Time
-	partial bool // a node of this session had no handle, as its reply was still in doubt
+	entries     []Entry
+	storedLimit int // of a semaphore, or 0
+	zxid        int64
+	seen        time.Time
+	partial     bool // a node of this session had no handle, as its reply was still in doubt
 }
 
 // recent reports whether a hand-over may rely on it without listing again.
@@ -106,7 +110,8 @@ func (s *sharedListing) observe(session *zkrecipes.Session, children zkrecipes.R
 }
 
 func listingOf(session *zkrecipes.Session, children zkrecipes.Result) listing {
-	line := listing{entries: inLine(children.Children), zxid: children.Zxid}
+	line := inLine(children.Children)
+	line.zxid = children.Zxid
 	ours := contenderName(session, Plain)
 	for i := range line.entries {
 		if e := &line.entries[i]; strings.HasPrefix(e.name, ours) {

@@ -25,11 +25,13 @@ func (w *waiter) awaitAny(ctx context.Context, line listing, place int) error {
 	if decision, err := w.line.decide(line, place); err != nil || decision.Blocker == nil {
 		return err
 	}
-	if allLocal {
-		return w.sleep(ctx, nil)
-	}
 	if w.evidence == listedWithWatch {
 		w.awaited = awaitedOthers
+		return w.sleep(ctx, nil)
+	}
+	if allLocal && line.recent() {
+		// Only a higher limit would need the watch, and that can wait a moment.
+		defer time.AfterFunc(zkconn.EvidenceLife, w.watching().Notifier().Wake).Stop()
 		return w.sleep(ctx, nil)
 	}
 	results, err := w.line.Conn.Read(ctx, zkrecipes.ChildrenQuery(w.line.Dir).Watched(w.watching()))
@@ -40,7 +42,7 @@ func (w *waiter) awaitAny(ctx context.Context, line listing, place int) error {
 }
 
 func (w *waiter) grantPermit(ctx context.Context, line listing, place int) (*Hold, error) {
-	limit := w.line.Marker.Permits()
+	limit := line.limitOf(w.line.Marker)
 	// One who was signalled, or follows a neighbour that may have been, would repeat those signals.
 	if w.awaited == awaitedOthers && w.evidence != signalled {
 		if err := w.admit(ctx, w.admissible(line, place, limit)); err != nil {
@@ -49,7 +51,7 @@ func (w *waiter) grantPermit(ctx context.Context, line listing, place int) (*Hol
 	}
 	hold, err := w.line.Grant(ctx, w.node, w.path, w.onLoss)
 	if err == nil && successorNeedsNotice(line.entries, place, limit) {
-		go hold.notifySuccessor()
+		go hold.notifySuccessor(hold.lasting)
 	}
 	return hold, err
 }
@@ -68,7 +70,7 @@ func (w *waiter) admissible(line listing, place, limit int) (names []string) {
 		if e.vacated() {
 			continue
 		}
-		if e.Marker != w.line.Marker {
+		if !w.line.agrees(line, e) {
 			break
 		}
 		if i > place && previous != nil && sessionOf(e.name) != sessionOf(previous.name) {
@@ -111,13 +113,13 @@ func successorNeedsNotice(entries []Entry, place, limit int) bool {
 
 // notifySuccessor wakes the next waiter of a semaphore, who is now the first.
 // If someone has written to the node, that has done it, and their data stays.
-func (h *Hold) notifySuccessor() {
+func (h *Hold) notifySuccessor(ctx context.Context) {
 	txn := zkrecipes.Txn{Ops: []zkrecipes.Op{h.Guard(), zkrecipes.SetOp(h.path, h.line.Data, 0)}, Repeatable: true}
-	err := retry.Do(h.held, retry.Interrupted, func() error {
-		_, err := h.line.Conn.Write(h.held, txn)
+	err := retry.Do(ctx, retry.Interrupted, func() error {
+		_, err := h.line.Conn.Write(ctx, txn)
 		return err
 	})
-	if err != nil && h.held.Err() == nil && !retry.Is(err, retry.Conflict) {
+	if err != nil && ctx.Err() == nil && !retry.Is(err, retry.Conflict) {
 		h.line.Conn.Logger().Warn("cannot wake the next waiter before the release", zap.Error(err))
 	}
 }

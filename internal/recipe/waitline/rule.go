@@ -29,18 +29,31 @@ func Nearest(ahead iter.Seq[*Entry], match func(Marker) bool) *Entry {
 
 // decide applies the line's rule to the contender at place.
 func (l *Line) decide(line listing, place int) (Decision, error) {
+	if line.storedLimit > 0 && l.RuleForLimit == nil {
+		return Decision{}, zkconn.Because(ErrMismatch, "it is a semaphore's, with the limit %q", limitName(line.storedLimit))
+	}
 	before := line.entries[:place]
 	for i := range before {
-		if other := &before[i]; other.Marker != l.Marker && !other.vacated() {
+		other := &before[i]
+		if !l.agrees(line, other) && !other.vacated() {
 			if err := l.mismatch(other); err != nil {
 				return Decision{}, err
 			}
 		}
 	}
-	if l.Rule == nil {
-		return Decision{Blocker: Nearest(nearestFirst(before), nil)}, nil
+	ahead := nearestFirst(before)
+	switch {
+	case l.RuleForLimit != nil:
+		return l.RuleForLimit(line.limitOf(l.Marker))(ahead), nil
+	case l.Rule != nil:
+		return l.Rule(ahead), nil
 	}
-	return l.Rule(nearestFirst(before)), nil
+	return Decision{Blocker: Nearest(ahead, nil)}, nil
+}
+
+// agrees reports whether the other contender follows the same rule as ours.
+func (l *Line) agrees(line listing, other *Entry) bool {
+	return other.Marker == l.Marker || line.storedLimit > 0 && other.Marker.Permits() > 0
 }
 
 // nearestFirst leaves out this session's released nodes, whose deletes are on their way.

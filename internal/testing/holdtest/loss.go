@@ -35,13 +35,32 @@ var lossCases = map[string]func(*Scene){
 		client := s.Client()
 		hold := s.Acquire(s.New(client))
 		zktest.EventuallyEqual(s.T, 1+s.Spare, s.Watches)
-		_, err := s.Raw().Set(s.NodeOf(hold), []byte("__REVOKE__"), -1)
+		_, err := s.Raw().Set(s.NodeOf(hold), []byte("edited"), -1)
 		require.NoError(s.T, err)
 		zktest.Silent(s.T, hold.Context().Done(), Glance)
 		_, err = client.Transact(s.Ctx, hold.Guard())
 		require.NoError(s.T, err)
 		s.Release(hold)
 		require.Zero(s.T, s.Contenders())
+	},
+
+	"a holder that is asked to let go can still flush": func(s *Scene) {
+		client := s.Client()
+		var next <-chan Outcome
+		err := s.New(client).Do(s.Ctx, func(ctx context.Context, hold *lock.Hold) error {
+			next = s.Queue(s.Ctx, s.New(s.Client()))
+			_, err := s.Raw().Set(s.NodeOf(hold), []byte("__REVOKE__"), -1) // as Curator's Revoker does
+			require.NoError(s.T, err)
+			zktest.Receive(s.T, ctx.Done())
+			require.Equal(s.T, lock.ErrRevoked, context.Cause(hold.Context()))
+			zktest.Silent(s.T, next, Glance)
+			_, err = client.Transact(s.Ctx, hold.Guard())
+			require.NoError(s.T, err)
+			return ctx.Err()
+		})
+		require.ErrorIs(s.T, err, lock.ErrRevoked)
+		require.NotErrorIs(s.T, err, zkrecipes.ErrLost)
+		s.Granted(next)
 	},
 
 	"a guard is refused after release, though its node still stands": func(s *Scene) {
