@@ -4,7 +4,6 @@ package mirror
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"math"
 	"time"
@@ -129,9 +128,4 @@ func (m *Mirror[T]) ask(ctx context.Context, r request) error {
 func (m *Mirror[T]) Close() {
 	m.stop(zkrecipes.ErrClosed)
 	<-m.stopped
-}
-
-// Final reports whether err means that the client, or what was opened on it, is closed for good.
-func Final(err error) bool {
-	return errors.Is(err, zkrecipes.ErrClosed) || errors.Is(err, zkrecipes.ErrAuthFailed)
 }
