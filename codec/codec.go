@@ -95,6 +95,11 @@ func JSON[T any]() Codec[T] {
 				return ErrNoValue
 			}
 		}
+		if fields, ok := into.(*document); ok {
+			decoder := json.NewDecoder(bytes.NewReader(data))
+			decoder.UseNumber() // a float would round large integers
+			return decoder.Decode(fields)
+		}
 		return json.Unmarshal(data, into)
 	})
 }
