@@ -5,12 +5,14 @@
 // An add that returns nil counted exactly once, also if its reply was lost.
 // Concurrent changes through one connection are merged into one write, yet each
 // gets its own result, as if they had run in turn. The value never wraps.
+// Competing processes take turns, so a distant one finishes too.
 //
 // # Nodes
 //
 // The path is one persistent node with eight big-endian bytes, the format of
 // Curator's DistributedAtomicLong, with which it can be shared. A node that is
-// missing or empty counts as 0. Data of another length is never overwritten.
+// missing or empty counts as 0. Text, and data of another length, are never
+// overwritten. While processes compete, they line up in a child of the node.
 //
 // # Failure
 //
@@ -20,17 +22,22 @@
 package counter
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
 	"reflect"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 var (
-	// ErrOverflow says that a sum does not fit in 64 bits. The value is unchanged.
+	// ErrOverflow says that a sum does not fit in 64 bits, or is one of the few
+	// numbers beyond ±6×10¹⁷ whose bytes are text. The value is unchanged.
 	ErrOverflow = zkconn.NewError("the counter would overflow", zkconn.State)
 	// ErrNotCounter says that the node holds data of another kind.
 	ErrNotCounter = zkconn.NewError("the node is not a counter", zkconn.Fatal)
@@ -90,9 +97,9 @@ func (c *Counter) CompareAndSet(ctx context.Context, expected, value int64) (boo
 
 // reading is the counter's node at one moment.
 type reading struct {
-	value   int64
-	version int32
-	exists  bool
+	value  int64
+	stat   zkrecipes.Stat
+	exists bool
 }
 
 // latest reads the node as the leader has it.
@@ -105,15 +112,26 @@ func (c *Counter) latest(ctx context.Context) (reading, error) {
 }
 
 func readingOf(node zkrecipes.Result) (found reading, err error) {
-	found = reading{version: node.Stat.Version, exists: node.Err == nil}
+	found = reading{stat: node.Stat, exists: node.Err == nil}
 	switch {
 	case errors.Is(node.Err, zkrecipes.ErrNoNode):
 	case node.Err != nil:
 		err = node.Err
+	case len(node.Data) == encodedSize && isText(node.Data):
+		err = zkconn.Because(ErrNotCounter, "its eight bytes are text")
 	case len(node.Data) == encodedSize:
 		found.value = int64(binary.BigEndian.Uint64(node.Data))
 	case len(node.Data) > 0:
 		err = zkconn.Because(ErrNotCounter, "it has %d bytes, not %d", len(node.Data), encodedSize)
 	}
 	return found, err
+}
+
+func encode(value int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(value)) }
+
+// isText holds for no number within ±6×10¹⁷.
+func isText(data []byte) bool {
+	return utf8.Valid(data) && !bytes.ContainsFunc(data, func(r rune) bool {
+		return !unicode.IsGraphic(r) && !strings.ContainsRune("\t\n\r\ufeff", r)
+	})
 }

@@ -242,3 +242,48 @@ func TestSharesAPathWithCurator(t *testing.T) {
 	require.Equal(t, "200199", curator.Ask("0 0"))
 	require.EqualValues(t, 200199, get(t, c))
 }
+
+func TestEightBytesOfTextAreLeftAlone(t *testing.T) {
+	ctx, client := zktest.Context(t), zktest.New(t).DirectClient()
+	c := counter.New(client, "/n")
+	_, err := c.CompareAndSet(ctx, 0, 0x6161616161616161)
+	require.ErrorIs(t, err, counter.ErrOverflow, "it could not be read back")
+	add(t, c, 1)
+	for _, text := range []string{"db1:5432", "12345678", "100000\r\n", "münchen", "\ufeffhello"} {
+		_, err := client.Set(ctx, "/n", []byte(text), zkrecipes.AnyVersion)
+		require.NoError(t, err)
+		_, err = c.Add(ctx, 1)
+		require.ErrorIs(t, err, counter.ErrNotCounter, "%q", text)
+		_, err = c.Get(ctx)
+		require.ErrorIs(t, err, counter.ErrNotCounter)
+		data, _, err := client.Get(ctx, "/n")
+		require.NoError(t, err)
+		require.Equal(t, text, string(data))
+	}
+}
+
+func TestWrappersOfOneSessionKeepTheirCountersApart(t *testing.T) {
+	ctx, client := zktest.Context(t), zktest.New(t).Client()
+	client.SetDelay(5 * time.Millisecond)
+	a, b := counter.New(zktest.Prefixed{Conn: client, Prefix: "/a"}, "/n"), counter.New(zktest.Prefixed{Conn: client, Prefix: "/b"}, "/n")
+	adding := startAdd(ctx, a, 1)
+	require.EqualValues(t, 10, add(t, b, 10))
+	require.NoError(t, zktest.Receive(t, adding))
+	require.EqualValues(t, 1, get(t, a))
+}
+
+func TestAnAddNoticesANodeThatWasRecreatedInAnOutage(t *testing.T) {
+	ctx, env := zktest.Context(t), zktest.New(t)
+	client, operator := env.Client(), env.DirectClient()
+	c := counter.New(client, "/n")
+	add(t, c, 1)
+	client.RefuseNew()
+	cut := client.CutBefore(faults.Sets("/n"))
+	adding := startAdd(ctx, c, 1)
+	zktest.Receive(t, cut)
+	require.NoError(t, operator.Delete(ctx, "/n", 0))
+	add(t, counter.New(operator, "/n"), 100)
+	client.Heal()
+	require.NoError(t, zktest.Receive(t, adding))
+	require.EqualValues(t, 101, get(t, c))
+}

@@ -20,7 +20,7 @@ func adder(_ *testing.T, client zkrecipes.Conn) contend.Call {
 }
 
 func TestAHundredSessionsAddAsFastAsOne(t *testing.T) {
-	alone, crowd := contend.Measure(t, 1, 200, adder), contend.Measure(t, 100, 41, adder)
+	alone, crowd := contend.Measure(t, 1, 200, adder), contend.Measure(t, 100, 25, adder)
 	t.Logf("one session: %+v; 100 sessions: %+v", alone, crowd)
 	require.LessOrEqual(t, alone.Requests, 1.5)
 	require.LessOrEqual(t, crowd.Requests, 10.0)

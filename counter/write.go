@@ -2,7 +2,6 @@ package counter
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"iter"
 
@@ -76,6 +75,9 @@ func (s *server) attempt(r *round) error {
 	value, accepted := s.found.value, false
 	for i, call := range calls {
 		values[i], refusals[i] = call.In(value)
+		if refusals[i] == nil && isText(encode(values[i])) {
+			values[i], refusals[i] = 0, zkconn.Because(ErrOverflow, "the bytes of %d would be taken for text", values[i])
+		}
 		if refusals[i] == nil {
 			value, accepted = values[i], true
 		}
@@ -105,7 +107,10 @@ func (s *server) refresh(ctx context.Context) error {
 	}
 	s.writes = 0
 	s.found, err = readingOf(results[0])
-	return err
+	if err != nil || !s.found.exists {
+		return err
+	}
+	return s.writer.Keep(ctx, s.found.stat)
 }
 
 // confirm is for refusals that no write vouches for: the server may lag behind its leader.
@@ -119,13 +124,12 @@ func (s *server) confirm(ctx context.Context) error {
 }
 
 func (s *server) write(ctx context.Context, value int64) error {
-	data := binary.BigEndian.AppendUint64(nil, uint64(value))
-	ops, version := zkrecipes.SwapOps(s.path, data, s.found.version), s.found.version+1
+	ops, version := zkrecipes.SwapOps(s.path, encode(value), s.found.stat.Version), s.found.stat.Version+1
 	if !s.found.exists {
-		ops, version = []zkrecipes.Op{zkrecipes.CreateOp(s.path, data, zkrecipes.WithParents())}, 0
+		ops, version = []zkrecipes.Op{zkrecipes.CreateOp(s.path, encode(value), zkrecipes.WithParents())}, 0
 	}
 	_, err := s.writer.Swap(ctx, ops, len(ops))
-	s.found = reading{value: value, version: version, exists: true}
+	s.found = reading{value: value, stat: zkrecipes.Stat{Version: version}, exists: true}
 	s.writes++
 	return err
 }

@@ -122,7 +122,8 @@ func Unescape(name string) string {
 }
 
 // TurnsName is the directory below a node in which its contended writers wait.
-const TurnsName = ".zkrecipes-turns"
+// It ends like [KeepName], in case the node is also a lock's directory.
+const TurnsName = "zkrecipes-turns-lock-99999999999"
 
 // KeepName is the persistent child that stops the server from sweeping a lock's
 // container once something is stored there. Curator and zk.Lock sort it last in

@@ -4,8 +4,8 @@
 // overtaken joins a line. The others learn of the line from requests that they
 // send anyway, and join it behind:
 //
-//	<path>/.zkrecipes-turns                   a container, deleted by the last to leave
-//	<path>/.zkrecipes-turns/turn-0000000007   an ephemeral ticket, with its time limit
+//	<path>/<LineName>                   a container, deleted by the last to leave
+//	<path>/<LineName>/turn-0000000007   an ephemeral ticket, with its time limit
 //
 // The line only decides who tries next. Safety rests on the conditions of the
 // write, so a ticket that stalls the line can be taken away, and writers that
@@ -18,6 +18,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -71,6 +74,9 @@ func (w *Writer) Do(ctx context.Context, attempt func() error) error {
 // requests than the queries do, provided that the last reads data or children.
 func (w *Writer) Read(ctx context.Context, queries ...zkconn.Query) ([]zkconn.Result, error) {
 	w.current = false
+	if ctx.Err() != nil {
+		return nil, zkconn.Ended(ctx)
+	}
 	if err := w.pacer.Wait(ctx); err != nil {
 		return nil, err
 	}
@@ -119,20 +125,31 @@ func (w *Writer) look(ctx context.Context, queries []zkconn.Query, synced bool) 
 	return results, nil
 }
 
+// Keep is for an attempt that is about to store data at Path, which it has read.
+// If that is a lock's directory, it stops the server from sweeping it.
+func (w *Writer) Keep(ctx context.Context, stat zk.Stat) error {
+	err := keep.Before(ctx, w.Conn, w.Path, stat)
+	if retry.Is(err, retry.Conflict|retry.InDoubt) {
+		return w.Overtaken() // the caller's own write is in no doubt
+	}
+	return err
+}
+
 // Current reports whether an attempt may skip its Read and build on the last Swap.
 func (w *Writer) Current() bool {
 	return w.current && time.Since(w.line.seen) < zkconn.EvidenceLife
 }
 
-// HasTurn reports whether the writer has a ticket. A Swap then also fails if the
-// node at Path has been deleted and created again, since the ticket went with it.
+// HasTurn reports whether the writer has a ticket. A Swap then also needs a
+// ticket of that name to stand, which a node at Path that was just created lacks.
 func (w *Writer) HasTurn() bool { return w.place != nil && w.place.ticket != nil }
 
 // Swap ends an attempt by applying ops. So many at their start are the
 // conditions: if one of those finds its node changed, the error is [ErrOvertaken].
 // The commit's results may go on past those of ops.
 func (w *Writer) Swap(ctx context.Context, ops []zkconn.Op, conditions int) (zkconn.Commit, error) {
-	txn := zkconn.Txn{Ops: ops, AnySession: true}
+	// In an outage the node may be deleted and created again, with the version that we read.
+	txn := zkconn.Txn{Ops: ops, SameConnection: true}
 	set := slices.IndexFunc(ops, func(op zkconn.Op) bool { return op.Kind == zkconn.OpSet && op.Path == w.Path })
 	statTells := set >= 0 && w.line.parent != nil && !w.line.exists
 	leaving := w.HasTurn() && !w.keepsTurn()

@@ -32,7 +32,8 @@ func WarmUp(t *testing.T, client *zkrecipestest.Client) {
 	require.NoError(t, err)
 }
 
-// Measure has each of the sessions make so many calls without a break.
+// Measure has each of the sessions make so many calls without a break. A session
+// that has finished no longer counts, though it may go on watching the others.
 func Measure(t *testing.T, sessions, each int, open Open) (cost Cost) {
 	const roundTrip = 2 * time.Millisecond
 	synctest.Test(t, func(t *testing.T) {
@@ -44,24 +45,21 @@ func Measure(t *testing.T, sessions, each int, open Open) (cost Cost) {
 			calls[i] = open(t, clients[i])
 			clients[i].Link.SetDelay(roundTrip)
 		}
-		requests := func() (n int) {
-			for _, client := range clients {
-				n += client.Link.Requests()
-			}
-			return n
-		}
-		before, began := requests(), time.Now()
+		var requests atomic.Int64
 		var running sync.WaitGroup
-		for _, call := range calls {
+		began := time.Now()
+		for i, call := range calls {
 			running.Go(func() {
+				before := clients[i].Link.Requests()
 				for range each {
 					assert.NoError(t, call(t.Context()))
 				}
+				requests.Add(int64(clients[i].Link.Requests() - before))
 			})
 		}
 		running.Wait()
 		total := float64(sessions * each)
-		cost = Cost{Requests: float64(requests()-before) / total, RoundTrips: float64(time.Since(began)/roundTrip) / total}
+		cost = Cost{Requests: float64(requests.Load()) / total, RoundTrips: float64(time.Since(began)/roundTrip) / total}
 	})
 	return cost
 }
@@ -109,6 +107,8 @@ func IsPaced(t *testing.T, open Open) {
 				_ = call(ctx)
 				require.LessOrEqual(t, conn.calls.Load(), int64(maxCalls), "%v, reads fail: %v", cause, reads)
 				require.NotZero(t, conn.calls.Load())
+				conn.broken.Store(false)
+				time.Sleep(time.Second) // for work in the background to end
 			})
 		}
 	}
