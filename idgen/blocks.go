@@ -16,6 +16,8 @@ const (
 	maxBlocksAtOnce  = 8
 )
 
+var errNilOption = zkconn.Because(zkrecipes.ErrInvalidArgument, "an option is nil")
+
 // Option changes a setting of [New].
 type Option func(*blocks)
 
@@ -30,6 +32,9 @@ func WithBlockSize(size int) Option { return func(b *blocks) { b.size = int64(si
 func New(conn zkrecipes.Conn, path string, options ...Option) *Generator {
 	b := &blocks{counter: counter.New(conn, path), size: defaultBlockSize, atOnce: 1}
 	for _, apply := range options {
+		if apply == nil {
+			return &Generator{path: path, next: func(context.Context) (int64, error) { return 0, errNilOption }}
+		}
 		apply(b)
 	}
 	return &Generator{path: path, next: b.next}

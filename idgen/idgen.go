@@ -6,14 +6,16 @@
 // sessions. Gaps are normal. Ids from [New] have 63 bits and increase within one
 // generator. Those from [NewVersioned] and [NewSequential] have 31 bits and are
 // ordered across clients: a call gets a greater id than any that finished before
-// it began.
+// it began. Those from [OpenSnowflake] have 63 bits, are roughly ordered by time,
+// and cost no request.
 //
 // # Nodes
 //
 // The path is a persistent node that remembers how far the ids have come: in its
 // data ([New]), its data version ([NewVersioned]) or the numbering of its
-// children ([NewSequential]). Give each series a path of its own and one kind of
-// generator. Deleting the node starts the series again.
+// children ([NewSequential]), or in a mark for each slot ([OpenSnowflake]). Give
+// each series a path of its own and one kind of generator. Deleting the node
+// starts the series again.
 //
 // # Failure
 //

@@ -1,14 +1,18 @@
 package idgen
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -23,23 +27,62 @@ func ordered(path string, reserve func(context.Context) (int64, error)) *Generat
 // NewVersioned returns a generator whose ids are the data versions of the node
 // at path, one write each. It refuses a node that has data, and does no I/O.
 func NewVersioned(conn zkrecipes.Conn, path string) *Generator {
-	return ordered(path, (&versions{conn: conn, path: path}).reserve)
+	return ordered(path, (&seriesNode{conn: conn, path: path}).nextVersion)
 }
 
-type versions struct {
-	conn      zkrecipes.Conn
-	path      string
-	inspected atomic.Bool
+// seriesNode is the node whose metadata remembers a series.
+type seriesNode struct {
+	conn     zkrecipes.Conn
+	path     string
+	prepared atomic.Bool
 }
 
-func (v *versions) reserve(ctx context.Context) (int64, error) {
-	if !v.inspected.Load() {
-		if err := v.inspect(ctx); err != nil {
-			return 0, err
-		}
-		v.inspected.Store(true)
+// prepare, before the first id, creates the node or makes sure that it suits
+// and that the server will not sweep it as a lock's directory.
+func (n *seriesNode) prepare(ctx context.Context, suits func(zkrecipes.Stat) error, afterCreate ...zkrecipes.Op) error {
+	if n.prepared.Load() {
+		return nil
 	}
-	commit, err := v.write(ctx, zkrecipes.SetOp(v.path, nil, zkrecipes.AnyVersion))
+	err := retry.Do(ctx, retry.Conflict, func() error {
+		results, err := n.conn.Read(ctx, zkrecipes.StatQuery(n.path))
+		if err != nil {
+			return err
+		}
+		node := results[0]
+		if errors.Is(node.Err, zkrecipes.ErrNoNode) {
+			_, err := n.write(ctx, slices.Insert(afterCreate, 0, zkrecipes.CreateOp(n.path, nil, zkrecipes.WithParents()))...)
+			return err
+		}
+		if err := cmp.Or(node.Err, suits(node.Stat)); err != nil {
+			return err
+		}
+		return keep.Before(ctx, n.conn, n.path, node.Stat)
+	})
+	if err == nil {
+		n.prepared.Store(true)
+	}
+	return err
+}
+
+func (n *seriesNode) write(ctx context.Context, ops ...zkrecipes.Op) (zkrecipes.Commit, error) {
+	return n.conn.Write(ctx, zkrecipes.Txn{Ops: ops, AnySession: true, Repeatable: true})
+}
+
+func suitsVersions(stat zkrecipes.Stat) error {
+	switch {
+	case stat.DataLength > 0:
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the node has data, which drawing an id would erase")
+	case stat.Version < 0:
+		return errOutOfBits
+	}
+	return nil
+}
+
+func (n *seriesNode) nextVersion(ctx context.Context) (int64, error) {
+	if err := n.prepare(ctx, suitsVersions); err != nil {
+		return 0, err
+	}
+	commit, err := n.write(ctx, zkrecipes.SetOp(n.path, nil, zkrecipes.AnyVersion))
 	if errors.Is(err, zkrecipes.ErrNoNode) {
 		return 0, zkconn.Because(ErrRestarted, "its node was deleted: %w", err)
 	} else if err != nil {
@@ -52,57 +95,31 @@ func (v *versions) reserve(ctx context.Context) (int64, error) {
 	return int64(set.Stat.Version), set.Err
 }
 
-// inspect creates the node, or makes sure that writing to it does no harm.
-func (v *versions) inspect(ctx context.Context) error {
-	results, err := v.conn.Read(ctx, zkrecipes.StatQuery(v.path))
-	if err != nil {
-		return err
-	}
-	switch node := results[0]; {
-	case errors.Is(node.Err, zkrecipes.ErrNoNode):
-		if _, err = v.write(ctx, zkrecipes.CreateOp(v.path, nil, zkrecipes.WithParents())); errors.Is(err, zkrecipes.ErrNodeExists) {
-			return v.inspect(ctx)
-		}
-		return err
-	case node.Stat.DataLength > 0:
-		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the node has data, which drawing an id would erase")
-	case node.Stat.Version < 0:
-		return errOutOfBits
-	default:
-		return node.Err
-	}
-}
-
-func (v *versions) write(ctx context.Context, op zkrecipes.Op) (zkrecipes.Commit, error) {
-	return v.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{op}, AnySession: true, Repeatable: true})
-}
-
 // NewSequential returns a generator whose ids are the numbers of ephemeral
 // sequential children of path, each deleted at once. It does no I/O.
 func NewSequential(conn zkrecipes.Conn, path string) *Generator {
-	return ordered(path, (&sequence{conn: conn, path: path}).reserve)
+	return ordered(path, (&seriesNode{conn: conn, path: path}).nextSequence)
 }
 
-type sequence struct {
-	conn zkrecipes.Conn
-	path string
-}
-
-func (s *sequence) reserve(ctx context.Context) (int64, error) {
-	if err := zpath.Validate(s.path, false); err != nil {
-		return 0, zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
+func (n *seriesNode) nextSequence(ctx context.Context) (int64, error) {
+	// The set tells our own directory from a lock's, which would need one more child.
+	if err := n.prepare(ctx, func(zkrecipes.Stat) error { return nil }, zkrecipes.SetOp(n.path, nil, 0)); err != nil {
+		return 0, err
 	}
-	session, err := s.conn.Session(ctx)
+	session, err := n.conn.Session(ctx)
 	if err != nil {
 		return 0, err
 	}
-	prefix := zpath.Join(s.path, "id-"+session.Name()+"-")
-	commit, err := s.conn.Write(ctx, zkrecipes.Txn{Session: session, Repeatable: true, Ops: []zkrecipes.Op{
-		zkrecipes.CreateOp(prefix, nil, zkrecipes.WithMode(zkrecipes.EphemeralSequential), zkrecipes.WithParents()),
+	prefix := zpath.Join(n.path, "id-"+session.Name()+"-")
+	commit, err := n.conn.Write(ctx, zkrecipes.Txn{Session: session, Repeatable: true, Ops: []zkrecipes.Op{
+		zkrecipes.CreateOp(prefix, nil, zkrecipes.WithMode(zkrecipes.EphemeralSequential)),
 	}})
-	if errors.Is(err, zkrecipes.ErrNodeExists) {
+	switch {
+	case errors.Is(err, zkrecipes.ErrNodeExists):
 		return 0, errOutOfBits // the server's number is stuck
-	} else if err != nil {
+	case errors.Is(err, zkrecipes.ErrNoNode):
+		return 0, zkconn.Because(ErrRestarted, "its node was deleted: %w", err)
+	case err != nil:
 		return 0, err
 	}
 	created := commit.Results[0]
@@ -110,7 +127,7 @@ func (s *sequence) reserve(ctx context.Context) (int64, error) {
 		return 0, created.Err
 	}
 	// The id is good either way, and a release goes on in the background.
-	_ = s.conn.Release(ctx, created.Node)
+	_ = n.conn.Release(ctx, created.Node)
 
 	number, err := strconv.ParseInt(strings.TrimPrefix(created.Path, prefix), 10, 64)
 	switch {
@@ -119,7 +136,7 @@ func (s *sequence) reserve(ctx context.Context) (int64, error) {
 	case number < 0 || number >= math.MaxInt32: // a stuck server gives the last number many times
 		return 0, errOutOfBits
 	case number == 0:
-		return s.reserve(ctx)
+		return n.nextSequence(ctx)
 	}
 	return number, nil
 }

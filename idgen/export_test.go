@@ -1,0 +1,4 @@
+package idgen
+
+// OpenSnowflakeWithClock lets a test step the wall clock.
+var OpenSnowflakeWithClock = openSnowflake
