@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/config"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/pathcache"
 )
 
 func TestMain(m *testing.M) { zktest.Main(m) }
@@ -222,4 +224,46 @@ func TestGetShowsOwnWritesAllocatesNothingAndOutlastsAnOutage(t *testing.T) {
 	for state = range cfg.Watch(zktest.Context(t)) {
 	}
 	require.ErrorIs(t, state.Err, zkrecipes.ErrClosed)
+}
+
+func TestUpdateNoticesANodeThatWasRecreatedInAnOutage(t *testing.T) {
+	env, ctx := zktest.New(t), zktest.Context(t)
+	client, operator := env.Client(), env.DirectClient()
+	cfg := open[int](t, client)
+	require.NoError(t, cfg.Set(ctx, 1))
+	client.RefuseNew()
+	cut := client.CutBefore(faults.Sets(path))
+	stored := zktest.Go(func() int {
+		n, err := cfg.Update(ctx, increment)
+		assert.NoError(t, err)
+		return n
+	})
+	zktest.Receive(t, cut)
+	_, err := operator.Transact(ctx, zkrecipes.DeleteOp(path, 0), zkrecipes.CreateOp(path, []byte("100")))
+	require.NoError(t, err)
+	client.Heal()
+	require.Equal(t, 101, zktest.Receive(t, stored))
+}
+
+func TestAPathCacheSeesNothingOfCompetingUpdates(t *testing.T) {
+	env, ctx := zktest.New(t), zktest.Context(t)
+	client := env.DirectClient()
+	cfg, rival := open[int](t, client), open[int](t, env.DirectClient())
+	require.NoError(t, cfg.Set(ctx, 1))
+	_, err := client.Create(ctx, path+"/child", nil)
+	require.NoError(t, err)
+	cache, err := pathcache.Open(ctx, client, path)
+	require.NoError(t, err)
+	defer cache.Close()
+	_, err = cfg.Update(ctx, func(n int) (int, error) {
+		if n == 1 {
+			return 0, rival.Set(ctx, 2)
+		}
+		require.NoError(t, cache.Sync(ctx))
+		require.Equal(t, 1, cache.Snapshot().Len())
+		return n + 1, nil
+	})
+	require.NoError(t, err)
+	require.Equal(t, 3, cfg.Get().Value)
+	require.Equal(t, []string{"child"}, env.Children(path))
 }

@@ -2,11 +2,18 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/codec"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/cas"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -14,116 +21,214 @@ import (
 const catchUpLimit = 5 * time.Second
 
 // Set replaces the value, whatever the node holds.
-func (c *Config[T]) Set(ctx context.Context, value T) error {
-	data, err := c.encode(value)
-	if err != nil {
-		return zkconn.Named("set config", c.path, err)
-	}
-	for {
-		err := c.write(ctx, zkrecipes.SetOp(c.path, data, zkrecipes.AnyVersion))
-		if errors.Is(err, zkrecipes.ErrNoNode) {
-			err = c.create(ctx, data)
-		}
-		if err == nil {
-			c.catchUp(ctx)
-		}
-		if !errors.Is(err, zkrecipes.ErrNodeExists) {
-			return err
-		}
-	}
-}
+func (c *Config[T]) Set(ctx context.Context, value T) error { return c.Along().Set(ctx, value) }
 
 // Update stores what change makes of the node's value, or of the default if the
-// node is missing, and returns it. If another writer gets in between, change
+// node has none, and returns it. If another writer gets in between, change
 // runs again on the newer value; exactly one of its results is stored. It gets
 // a copy of its own to modify, and its error ends the update with nothing
 // written. If the node holds a bad value, Update fails with [ErrInvalid]: use Set.
 // Updates of one Config take turns, so change must not call Update.
 func (c *Config[T]) Update(ctx context.Context, change func(T) (T, error)) (T, error) {
-	value, err := c.updateInTurn(ctx, change)
+	return c.Along().Update(ctx, change)
+}
+
+// Along returns a writer that applies ops in one transaction with each write,
+// such as a hold's guard:
+//
+//	err := cfg.Along(term.Guard()).Set(ctx, value)
+//
+// If one of them fails, nothing is written, and the Index of the zkrecipes.Error
+// is its position in ops.
+func (c *Config[T]) Along(ops ...zkrecipes.Op) Writer[T] { return Writer[T]{c, slices.Clone(ops)} }
+
+// Writer writes a [Config] together with other operations. [Config.Along] makes one.
+type Writer[T any] struct {
+	config *Config[T]
+	along  []zkrecipes.Op
+}
+
+// Set is [Config.Set] with the writer's operations.
+func (w Writer[T]) Set(ctx context.Context, value T) error {
+	data, err := w.config.encode(value)
+	if err == nil {
+		err = w.store(ctx, data)
+	}
+	return zkconn.Named("set config", w.config.path, err)
+}
+
+// store depends on no earlier value, and so need not wait for a turn.
+func (w Writer[T]) store(ctx context.Context, data []byte) error {
+	c := w.config
+	var outcome error
+	err := retry.Do(ctx, retry.Conflict|retry.InDoubt, func() error {
+		node, err := c.stat(ctx)
+		if err != nil {
+			return err
+		}
+		own := c.createOps(data)
+		if node.Err == nil {
+			if err := keep.Before(ctx, c.conn, c.path, node.Stat); err != nil {
+				return err
+			}
+			own = []zkrecipes.Op{zkrecipes.SetOp(c.path, data, zkrecipes.AnyVersion)}
+		}
+		_, err = c.conn.Write(ctx, zkrecipes.Txn{Ops: slices.Concat(own, w.along), AnySession: true})
+		outcome = blame(err, len(own))
+		if failure, ok := errors.AsType[*zkrecipes.Error](err); ok && failure.Index == 0 && retry.Is(err, retry.Conflict) {
+			return err // the node has come or gone
+		}
+		return nil
+	})
+	if err == nil && outcome == nil {
+		c.catchUp(ctx)
+	}
+	return cmp.Or(err, outcome)
+}
+
+// Update is [Config.Update] with the writer's operations.
+func (w Writer[T]) Update(ctx context.Context, change func(T) (T, error)) (T, error) {
+	value, err := w.updateInTurn(ctx, change)
 	if err != nil {
 		return *new(T), err
 	}
-	c.catchUp(ctx)
+	w.config.catchUp(ctx)
 	return value, nil
 }
 
-func (c *Config[T]) updateInTurn(ctx context.Context, change func(T) (T, error)) (value T, err error) {
+func (w Writer[T]) updateInTurn(ctx context.Context, change func(T) (T, error)) (value T, err error) {
+	c := w.config
+	named := func(err error) error { return zkconn.Named("update config", c.path, err) }
+	if change == nil {
+		return value, named(zkconn.Because(zkrecipes.ErrInvalidArgument, "the function is nil"))
+	}
 	select {
 	case c.updating <- struct{}{}:
 		defer func() { <-c.updating }()
 	case <-ctx.Done():
-		return value, zkconn.Named("update config", c.path, zkconn.Ended(ctx))
+		return value, named(zkconn.Ended(ctx))
 	}
-	for {
-		old, node, err := c.readLatest(ctx)
+	writer := &cas.Writer{Conn: c.conn, Path: c.path}
+	err = writer.Do(ctx, func() error {
+		old, node, err := c.readLatest(ctx, writer)
 		if err != nil {
-			return value, zkconn.Named("update config", c.path, err)
+			return named(err)
 		}
-		if value, err = change(old); err != nil {
-			return value, err
+		value, err = change(old)
+		if err != nil {
+			return err
 		}
 		data, err := c.encode(value)
 		if err != nil {
-			return value, zkconn.Named("update config", c.path, err)
+			return named(err)
 		}
-		if err = c.swap(ctx, node, data); !errors.Is(err, errOvertaken) {
-			return value, err
-		}
-	}
+		return named(w.swap(ctx, writer, node, data))
+	})
+	return value, err
 }
 
-// readLatest returns a value that shares nothing with the one in force.
-func (c *Config[T]) readLatest(ctx context.Context) (value T, node zkrecipes.Result, err error) {
-	results, err := c.conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.DataQuery(c.path))
+// readLatest waits for the writer's turn. Its value shares nothing with the one in force.
+func (c *Config[T]) readLatest(ctx context.Context, writer *cas.Writer) (value T, node zkrecipes.Result, err error) {
+	c.cacheConn.pause()
+	results, err := writer.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.DataQuery(c.path))
+	c.cacheConn.resume()
 	if err != nil {
 		return value, node, err
 	}
-	switch node = results[1]; {
-	case node.Err == nil:
+	node = results[1]
+	switch {
+	case node.Err == nil && c.hasValue(node.Stat):
 		value, err = c.decode(bytes.Clone(node.Data))
-	case !errors.Is(node.Err, zkrecipes.ErrNoNode):
+	case node.Err != nil && !errors.Is(node.Err, zkrecipes.ErrNoNode):
 		err = node.Err
-	case c.hasDefault:
-		var data []byte
-		if data, err = c.codec.Encode(c.fallback); err == nil {
-			value, err = c.decode(bytes.Clone(data))
-		}
+	case !reflect.ValueOf(&c.fallback).Elem().IsZero():
+		value, err = c.copyDefault()
 	}
 	return value, node, err
 }
 
-var errOvertaken = errors.New("another writer was quicker")
-
-// swap writes unless the node has changed since it was read.
-func (c *Config[T]) swap(ctx context.Context, node zkrecipes.Result, data []byte) error {
-	if node.Err != nil {
-		return overtakenIf(c.create(ctx, data), zkrecipes.ErrNodeExists)
-	}
-	// A node that was deleted and created again can have the same version, and a
-	// write cannot name a zxid. Looking once more narrows that gap to a round trip,
-	// however long the change took.
-	results, err := c.conn.Read(ctx, zkrecipes.StatQuery(c.path))
+func (c *Config[T]) copyDefault() (T, error) {
+	data, err := c.encode(c.fallback)
 	if err != nil {
-		return err
+		return *new(T), err
 	}
-	if now := results[0]; now.Err == nil && now.Stat.Mzxid != node.Stat.Mzxid {
-		return errOvertaken
-	}
-	err = c.write(ctx, zkrecipes.SwapOps(c.path, data, node.Stat.Version)...)
-	return overtakenIf(overtakenIf(err, zkrecipes.ErrBadVersion), zkrecipes.ErrNoNode)
+	return c.decode(bytes.Clone(data))
 }
 
-func overtakenIf(err, sign error) error {
-	if errors.Is(err, sign) {
-		return errOvertaken
+// swap writes unless the node has changed since it was read.
+func (w Writer[T]) swap(ctx context.Context, writer *cas.Writer, node zkrecipes.Result, data []byte) error {
+	c := w.config
+	own := c.createOps(data)
+	if node.Err == nil {
+		if err := c.confirm(ctx, writer, node.Stat); err != nil {
+			return err
+		}
+		own = zkrecipes.SwapOps(c.path, data, node.Stat.Version)
+	}
+	_, err := writer.Swap(ctx, slices.Concat(own, w.along), len(own))
+	return blame(err, len(own))
+}
+
+// confirm is the last look before a swap. A node that was deleted and created
+// again can have the same version, and a write cannot name a zxid. Looking once
+// more narrows that gap to a round trip, however long the change took.
+func (c *Config[T]) confirm(ctx context.Context, writer *cas.Writer, read zkrecipes.Stat) error {
+	if err := writer.Keep(ctx, read); err != nil {
+		return err
+	}
+	if writer.HasTurn() && writer.Current() {
+		return nil // the ticket would have gone with the node
+	}
+	now, err := c.stat(ctx)
+	if err == nil && now.Stat.Mzxid != read.Mzxid {
+		return writer.Overtaken()
 	}
 	return err
 }
 
+// stat leaves ErrNoNode in the result.
+func (c *Config[T]) stat(ctx context.Context) (zkrecipes.Result, error) {
+	results, err := read(ctx, c.conn, zkrecipes.StatQuery(c.path))
+	if err != nil {
+		return zkrecipes.Result{}, err
+	}
+	return results[0], nil
+}
+
+// read leaves ErrNoNode in the results, and returns any other error.
+func read(ctx context.Context, conn zkrecipes.Conn, queries ...zkrecipes.Query) ([]zkrecipes.Result, error) {
+	results, err := conn.Read(ctx, queries...)
+	for _, result := range results {
+		if result.Err != nil && !errors.Is(result.Err, zkrecipes.ErrNoNode) {
+			return nil, result.Err
+		}
+	}
+	return results, err
+}
+
+// createOps sets an empty value once more, which tells it from a directory for good.
+func (c *Config[T]) createOps(data []byte) []zkrecipes.Op {
+	ops := []zkrecipes.Op{zkrecipes.CreateOp(c.path, data, zkrecipes.WithParents())}
+	if len(data) == 0 {
+		ops = append(ops, zkrecipes.SetOp(c.path, data, 0))
+	}
+	return ops
+}
+
+// blame makes an error's Index count from the first operation after our own.
+func blame(err error, own int) error {
+	failure, ok := errors.AsType[*zkrecipes.Error](err)
+	if !ok {
+		return err
+	}
+	shifted := *failure
+	shifted.Index = max(failure.Index-own, -1)
+	return &shifted
+}
+
 // encode also decodes, so that nothing is stored which readers would refuse.
 func (c *Config[T]) encode(value T) ([]byte, error) {
-	data, err := c.codec.Encode(value)
+	data, err := codec.Encode(c.codec, value)
 	if err != nil {
 		return nil, zkconn.Because(ErrInvalid, "%w", err)
 	}
@@ -131,18 +236,10 @@ func (c *Config[T]) encode(value T) ([]byte, error) {
 	return data, err
 }
 
-func (c *Config[T]) create(ctx context.Context, data []byte) error {
-	return c.write(ctx, zkrecipes.CreateOp(c.path, data, zkrecipes.WithParents()))
-}
-
-func (c *Config[T]) write(ctx context.Context, ops ...zkrecipes.Op) error {
-	_, err := c.conn.Write(ctx, zkrecipes.Txn{Ops: ops, AnySession: true})
-	return err
-}
-
 // catchUp cannot fail a write that has applied; the state shows any trouble.
 func (c *Config[T]) catchUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpLimit)
 	defer cancel()
 	_ = c.Sync(ctx)
+	c.record(ctx)
 }
