@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -51,8 +52,9 @@ func (o Outcome) String() string {
 
 // Coordinator runs transactions. It is safe for many goroutines, and a path may have any number.
 type Coordinator struct {
-	store   store
-	timeout time.Duration
+	store     store
+	timeout   time.Duration
+	nilOption bool
 }
 
 // Option changes a setting of [NewCoordinator].
@@ -65,6 +67,10 @@ func WithTimeout(timeout time.Duration) Option { return func(c *Coordinator) { c
 func NewCoordinator(conn zkrecipes.Conn, path string, options ...Option) *Coordinator {
 	c := &Coordinator{store: store{conn, path}, timeout: defaultTimeout}
 	for _, apply := range options {
+		if apply == nil {
+			c.nilOption = true
+			continue
+		}
 		apply(c)
 	}
 	return c
@@ -81,13 +87,16 @@ func (c *Coordinator) Run(ctx context.Context, payload []byte, participants ...s
 		return "", zkconn.Named("propose", c.store.path, err)
 	}
 	r := c.store.record(uuid.NewString())
-	r.Participants, r.TimeoutMillis, r.payload = participants, c.timeout.Milliseconds(), payload
+	r.Format, r.Participants, r.TimeoutMillis, r.payload = format, participants, c.timeout.Milliseconds(), payload
 	return r.id, zkconn.Named("commit", r.dir, c.run(ctx, r))
 }
 
 func (c *Coordinator) check(participants []string) error {
 	if err := c.store.check(); err != nil {
 		return err
+	}
+	if c.nilOption {
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "an option is nil")
 	}
 	if c.timeout < time.Millisecond {
 		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the timeout must be at least 1ms, not %v", c.timeout)
@@ -137,7 +146,7 @@ func (c *Coordinator) run(ctx context.Context, r *record) error {
 
 // propose creates all the transaction's nodes at once, and returns the coordinator's.
 func (r *record) propose(ctx context.Context) (*zkrecipes.OwnedNode, error) {
-	for {
+	return retry.Value(ctx, retry.Expired, func() (*zkrecipes.OwnedNode, error) {
 		session, err := r.conn.Session(ctx)
 		if err != nil {
 			return nil, err
@@ -152,14 +161,13 @@ func (r *record) propose(ctx context.Context) (*zkrecipes.OwnedNode, error) {
 		}
 		commit, err := r.conn.Write(ctx, zkrecipes.Txn{Ops: ops, Session: session})
 		switch {
-		case err == nil && commit.Results[0].Node == nil:
-			return nil, zkrecipes.ErrUnknownOutcome // someone has deleted it already
-		case err == nil:
-			return commit.Results[0].Node, nil
-		case !errors.Is(err, zkrecipes.ErrSessionExpired) || errors.Is(err, zkrecipes.ErrUnknownOutcome):
+		case err != nil:
 			return nil, err
+		case commit.Results[0].Node == nil:
+			return nil, zkrecipes.ErrUnknownOutcome // someone has deleted it already
 		}
-	}
+		return commit.Results[0].Node, nil
+	})
 }
 
 // collectVotes returns nil once all have voted yes, or else why they never will.

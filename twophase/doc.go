@@ -12,7 +12,8 @@
 //
 // Prepare is called at most once for a transaction. Wherever it was called,
 // Commit or Abort follows at least once, if need be after a restart. A
-// participant that had not begun when the transaction aborted hears nothing.
+// participant that had not begun when the transaction aborted hears nothing. One
+// process serves a name at a time; others that run it stand by.
 //
 // # Nodes
 //
@@ -21,6 +22,7 @@
 //	transactions/<id>/decision      "commit", or "abort: <reason>"
 //	participants/<name>/<id>        tells the participant of the transaction
 //	coordinators/<session>-<id>     ephemeral
+//	servers/<name>/lock-...         ephemeral; the election of who serves the name
 //
 // All are below the path. A transaction's nodes go with its last acknowledgement.
 //

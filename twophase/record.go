@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -48,6 +49,9 @@ func (s store) inbox(name string) string {
 	return zpath.Join(s.path, "participants/"+zpath.Escape(name))
 }
 
+// servers is where the processes that run one name elect the one that serves.
+func (s store) servers(name string) string { return zpath.Join(s.path, "servers/"+zpath.Escape(name)) }
+
 func (s store) record(id string) *record {
 	return &record{store: s, id: id, dir: zpath.Join(s.path, "transactions/"+zpath.Escape(id))}
 }
@@ -69,7 +73,11 @@ type record struct {
 	payload []byte
 }
 
+// format is the version of the layout. A header without one has version 1.
+const format = 1
+
 type header struct {
+	Format        int      `json:"format"`
 	Participants  []string `json:"participants"`
 	Session       string   `json:"session"` // the coordinator's
 	TimeoutMillis int64    `json:"timeoutMillis"`
@@ -91,6 +99,12 @@ func (r *record) decode(data []byte) error {
 	line, payload, _ := bytes.Cut(data, []byte("\n"))
 	if err := json.Unmarshal(line, &r.header); err != nil {
 		return zkconn.Named("read", r.dir, zkconn.Because(ErrCorrupt, "%w", err))
+	}
+	switch {
+	case r.Format > format:
+		return zkconn.Named("read", r.dir, zkconn.Because(zkrecipes.ErrUnsupported, "it has format %d, and this release knows only %d", r.Format, format))
+	case len(r.Participants) == 0 || r.Session == "":
+		return zkconn.Named("read", r.dir, zkconn.Because(ErrCorrupt, "it names no participants or no coordinator"))
 	}
 	r.payload = payload
 	return nil
@@ -123,11 +137,9 @@ func unless(err, harmless error) error {
 	return err
 }
 
-// mustReread reports whether a write met other nodes than were read, or may have applied.
-func mustReread(err error) bool {
-	return errors.Is(err, zkrecipes.ErrNoNode) || errors.Is(err, zkrecipes.ErrNodeExists) ||
-		errors.Is(err, zkrecipes.ErrBadVersion) || errors.Is(err, zkrecipes.ErrUnknownOutcome)
-}
+// rereadOn is when a step that starts from what is stored is repeated. That outlasts
+// an outage even if the client gives up on single calls, as others wait for us.
+const rereadOn = retry.Conflict | retry.Interrupted
 
 func (r *record) outcomeOf(decision zkrecipes.Result) (Outcome, error) {
 	switch text := string(decision.Data); {
@@ -150,7 +162,7 @@ func (r *record) abort(ctx context.Context, reason string) (Outcome, error) {
 		queries = append(queries, zkrecipes.DataQuery(r.vote(name)), zkrecipes.DataQuery(r.notice(name)))
 	}
 	queries = append(queries, zkrecipes.DataQuery(r.coordinator()), zkrecipes.DataQuery(r.decision()), zkrecipes.StatQuery(r.dir))
-	for {
+	return retry.Value(ctx, retry.Conflict|retry.InDoubt, func() (Outcome, error) {
 		nodes, err := r.read(ctx, queries...)
 		if err != nil {
 			return Undecided, err
@@ -165,12 +177,11 @@ func (r *record) abort(ctx context.Context, reason string) (Outcome, error) {
 			// The decision may be acknowledged and gone before the coordinator looks.
 			ops = append(ops, zkrecipes.SetOp(coordinator.Path, text, zkrecipes.AnyVersion))
 		}
-		if err := r.write(ctx, ops...); err == nil {
-			return Aborted, nil
-		} else if !mustReread(err) {
+		if err := r.write(ctx, ops...); err != nil {
 			return Undecided, err
 		}
-	}
+		return Aborted, nil
+	})
 }
 
 // excuse acknowledges an abort for those who never began, so that nothing piles
