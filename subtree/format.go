@@ -146,7 +146,10 @@ func (d *decoder) decode(text string) (Record, error) {
 }
 
 func (d *decoder) decodeHeader(text string) error {
-	if json.Unmarshal([]byte(text), &d.header) != nil || d.header.Format != formatName {
+	if err := json.Unmarshal([]byte(text), &d.header); err != nil {
+		return fmt.Errorf("it is not the header of the format %s: %w", formatName, err)
+	}
+	if d.header.Format != formatName {
 		return fmt.Errorf("it is not the header of the format %s", formatName)
 	}
 	if d.header.Version != formatVersion {

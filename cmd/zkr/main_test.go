@@ -125,11 +125,16 @@ func serveWithoutQuorum(t testing.TB) (addr string) {
 	return listener.Addr().String()
 }
 
+func TestAScriptWithOldMacLineEndsIsNotOneComment(t *testing.T) {
+	_, err := splitLine("# Set up.\rcreate /a\r")
+	assert.ErrorContains(t, err, "CR alone")
+}
+
 func FuzzAQuotedWordIsKeptAsTyped(f *testing.F) {
 	f.Add(`{"a": "b\" ]"} C:\temp\ `)
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _ = splitLine(text)
-		if !strings.ContainsAny(text, "'\n") {
+		if !strings.ContainsAny(text, "'\r\n") {
 			words, err := splitLine("set '" + text + "'")
 			require.NoError(t, err)
 			require.Equal(t, []string{"set", text}, words)

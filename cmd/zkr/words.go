@@ -18,6 +18,9 @@ import (
 // A line that starts with # has no words.
 func splitLine(line string) (words []string, err error) {
 	line = strings.TrimSpace(line)
+	if strings.Contains(line, "\r") { // or a comment would swallow the whole file
+		return nil, errors.New("lines end in CR alone; save the file with LF or CRLF")
+	}
 	if strings.HasPrefix(line, "#") {
 		return nil, nil
 	}
