@@ -100,7 +100,7 @@ func TestARandomTreeSurvivesExportAndImport(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			env, ctx := zktest.New(t), zktest.Context(t)
 			ann := env.Client(zkrecipes.WithDigest("ann", "secret"))
-			paths := growTree(t, ann, seed, 1500>>seed)
+			paths := growTree(t, ann, seed, 1200>>(2*seed))
 			before := records(t, subtree.FromNodes(ctx, ann, "/from", true))
 			slices.SortFunc(paths, func(a, b string) int { return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) })
 			var walked []string

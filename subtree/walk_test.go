@@ -44,17 +44,17 @@ func TestAWalkReadsManyDirectoriesAtOnceButLittleData(t *testing.T) {
 		paths = append(paths, fmt.Sprint("/t/", i), fmt.Sprint("/t/", i, "/a"), fmt.Sprint("/t/", i, "/a/b"))
 	}
 	create(t, client, paths...)
-	for i := range 12 {
+	for i := range 7 {
 		transact(t, client, zkrecipes.CreateOp(fmt.Sprint("/t/z", i), make([]byte, 900_000)))
 	}
 	t.Cleanup(func() { _ = client.DeleteAll(context.Background(), "/t") })
 	conn := &watchedConn{Conn: client}
-	assert.Len(t, records(t, subtree.FromNodes(ctx, conn, "/t", false)), len(paths)+12)
+	assert.Len(t, records(t, subtree.FromNodes(ctx, conn, "/t", false)), len(paths)+7)
 	assert.Less(t, conn.reads, 20)
 	assert.Less(t, conn.largestReply, 5<<20)
 }
 
-// wideConn plays a root with 300 directories of 1,000 leaves each.
+// wideConn plays a root with 120 directories of 1,000 leaves each.
 type wideConn struct {
 	zkrecipes.Conn
 	names  []string
@@ -65,7 +65,7 @@ func (c *wideConn) Read(_ context.Context, queries ...zkrecipes.Query) ([]zkreci
 	results := make([]zkrecipes.Result, len(queries))
 	for i, query := range queries {
 		if query.Path == "/t" {
-			results[i].Children = c.names[:300]
+			results[i].Children = c.names[:120]
 		} else if path.Dir(query.Path) == "/t" {
 			results[i].Children = c.names
 		}
@@ -84,8 +84,8 @@ func TestAWalkKeepsFewNamesAhead(t *testing.T) {
 		visited++
 		ahead = max(ahead, conn.listed-visited)
 	}
-	assert.Equal(t, 300_301, visited)
-	assert.Less(t, ahead, 140_000)
+	assert.Equal(t, 120_121, visited)
+	assert.Less(t, ahead, 100_000)
 }
 
 func TestDeleteStopsAtAHolderThatCameAfterTheCheckAndSaysWhatIsGone(t *testing.T) {

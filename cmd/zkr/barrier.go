@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/barrier"
 )
 
@@ -19,7 +20,7 @@ func (a *app) barrierCommand() *cobra.Command {
 	var size int
 	enter := a.command(spec{
 		use: "enter PATH --size N [-- COMMAND...]", short: "Wait until N members have arrived", args: pathAndMaybeCommand, waits: true,
-		long: "With a COMMAND, run it then, and wait until the other members have finished too.",
+		long: "With a COMMAND, run it then, and wait until the other members have finished too.\nIf this member is cut off, COMMAND is ended.",
 	}, func(ctx context.Context, path string, argv []string) error {
 		member := barrier.NewDouble(a.client, path, size)
 		if len(argv) == 0 {
@@ -33,7 +34,7 @@ func (a *app) barrierCommand() *cobra.Command {
 			return err
 		}
 		outcome := job.run(ctx, member.Context())
-		if errors.Is(ctx.Err(), context.Canceled) {
+		if errors.Is(ctx.Err(), context.Canceled) || errors.Is(outcome, zkrecipes.ErrLost) {
 			return outcome
 		}
 		leaving, stop := a.waitingContext()
