@@ -18,10 +18,10 @@ func (a *app) groupCommand() *cobra.Command {
 	list := a.command(spec{use: "ls PATH", aliases: []string{"list"}, short: "List the members", path: reads},
 		a.existing(func(ctx context.Context, path string, _ []string) error {
 			members, err := group.New(a.client, path).List(ctx)
-			if err != nil {
+			if ignoring(err, group.ErrIncomplete) != nil {
 				return err
 			}
-			return a.result(viewMembers(members, nil))
+			return cmp.Or(a.result(viewMembers(members, nil)), err)
 		}))
 	var most limit
 	watch := a.command(spec{use: "watch PATH", short: "Print the members, and again at each change", waits: true},

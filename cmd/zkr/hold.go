@@ -95,7 +95,9 @@ func (a *app) lockCommand() *cobra.Command {
 				return withMixingAdvice(err, "--shared goes with --exclusive, and --permits and --interop each with itself")
 			}
 			defer a.briefly(hold.Release)
-			markGrant(hold.Context(), a.client, hold.Guard(), f.id)
+			if !f.interop {
+				markGrant(hold.Context(), a.client, hold.Guard(), f.id)
+			}
 			return job.run(ctx, hold.Context(), tokenVariable(hold.Token()))
 		})
 	command.PreRun = func(command *cobra.Command, _ []string) { f.semaphore = command.Flags().Changed("permits") }
@@ -121,9 +123,11 @@ func withMixingAdvice(err error, advice string) error {
 }
 
 // markGrant writes a holder's node anew, so that its time of change tells
-// "zkr inspect" since when it holds. The hold does not depend on it.
+// "zkr inspect" since when it holds. The hold does not depend on it. It is not for
+// a path shared with other libraries: a write costs a LeaderLatch its watch.
 func markGrant(held context.Context, conn zkrecipes.Conn, guard zkrecipes.Op, id string) {
-	ops := []zkrecipes.Op{guard, zkrecipes.SetOp(guard.Path, []byte(id), zkrecipes.AnyVersion)}
+	// Version 0, so that a request to let go is not overwritten.
+	ops := []zkrecipes.Op{guard, zkrecipes.SetOp(guard.Path, []byte(id), 0)}
 	_, _ = conn.Write(held, zkrecipes.Txn{Ops: ops, Repeatable: true})
 }
 
@@ -149,7 +153,7 @@ func (a *app) electCommand() *cobra.Command {
 				options = append(options, election.LatchInterop())
 			}
 			for {
-				err := lead(ctx, election.New(a.client, path, options...), id, job)
+				err := lead(ctx, election.New(a.client, path, options...), id, interop || latch, job)
 				if !rejoin || !errors.Is(err, zkrecipes.ErrLost) || ctx.Err() != nil {
 					return withMixingAdvice(err, "give all of them --interop, all --latch, or all neither")
 				}
@@ -168,7 +172,7 @@ func (a *app) electCommand() *cobra.Command {
 
 // lead serves one term. ctx bounds only the campaign: a leader that is told to
 // stop keeps its term for as long as its command takes to do so.
-func lead(ctx context.Context, e *election.Election, id string, job *job) error {
+func lead(ctx context.Context, e *election.Election, id string, shared bool, job *job) error {
 	campaign, resign := context.WithCancel(context.WithoutCancel(ctx))
 	defer resign()
 	keep := context.AfterFunc(ctx, resign)
@@ -179,7 +183,9 @@ func lead(ctx context.Context, e *election.Election, id string, job *job) error 
 		defer resign()
 		led = keep()
 		if led {
-			markGrant(held, job.client, term.Guard(), id)
+			if !shared {
+				markGrant(held, job.client, term.Guard(), id)
+			}
 			outcome = job.run(ctx, held, tokenVariable(term.Token()))
 		}
 		return nil

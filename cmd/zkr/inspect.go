@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/group"
 	"github.com/zkrecipes/zkrecipes/subtree"
 )
 
@@ -211,7 +212,7 @@ func (in *inspection) describe(ctx context.Context, suspects []subtree.Node, bus
 			continue
 		}
 		err = cmp.Or(err, ignoring(v.err, zkrecipes.ErrNoNode))
-		if v.finding == nil || v.err != nil {
+		if v.finding == nil || ignoring(v.err, group.ErrIncomplete) != nil {
 			continue
 		}
 		found = append(found, *v.finding)

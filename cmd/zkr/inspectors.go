@@ -80,7 +80,7 @@ func (in *inspection) line(ctx context.Context, dir subtree.Node) (*finding, err
 		held := "-"
 		if c.Holds {
 			own := stats[slices.Index(holders, path.Join(dir.Path, c.Node))].Stat
-			row.State, row.HeldSince = "holds", grantTime(own, stats[len(holders)].Stat)
+			row.State, row.HeldSince = "holds", grantTime(c, own, stats[len(holders)].Stat)
 			held = age(row.HeldSince)
 		}
 		if c.Holds && row.HeldSince.IsZero() {
@@ -99,9 +99,9 @@ func (in *inspection) line(ctx context.Context, dir subtree.Node) (*finding, err
 
 // grantTime is zero where it cannot be known: the server keeps no time for the
 // deletion that let a holder in.
-func grantTime(holder, dir zkrecipes.Stat) time.Time {
+func grantTime(c lock.Contender, holder, dir zkrecipes.Stat) time.Time {
 	switch {
-	case holder.Version > 0: // see markGrant
+	case holder.Version > 0 && !c.Revoked: // see markGrant
 		return time.UnixMilli(holder.Mtime)
 	case holder.Czxid != 0 && (dir.Pzxid == holder.Czxid || dir.Cversion == dir.NumChildren): // nobody has left since it joined
 		return time.UnixMilli(holder.Ctime)
