@@ -209,7 +209,8 @@ func TestTheSumHoldsUnderChaos(t *testing.T) {
 			for c := counter.New(clients[caller%len(clients)], "/n"); acknowledged.Load() < adds; {
 				ctx, cancel := context.WithTimeout(t.Context(), zktest.Patience)
 				value, err := c.Add(ctx, 1)
-				if cancel(); errors.Is(err, zkrecipes.ErrUnknownOutcome) {
+				cancel()
+				if errors.Is(err, zkrecipes.ErrUnknownOutcome) {
 					unknown.Add(1)
 					continue
 				} else if !assert.NoError(t, err) {

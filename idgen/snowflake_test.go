@@ -112,17 +112,15 @@ func TestSnowflakesComeAtTheLayoutsLimitWithoutRequestsOrAllocations(t *testing.
 		ids := openHost(t, client, noon)
 		time.Sleep(time.Second) // the hold sets its watch
 		requests, began, last := client.Link.Requests(), time.Now(), int64(0)
-		const ticks = 30
-		require.Zero(t, testing.AllocsPerRun(1, func() {
-			for range ticks * 4096 {
-				id, err := ids.Next(ctx)
-				if err != nil || id <= last {
-					t.Fatal(id, "after", last, err)
-				}
-				last = id
+		const ticks = 60
+		require.Zero(t, testing.AllocsPerRun(ticks*4096, func() {
+			id, err := ids.Next(ctx)
+			if err != nil || id <= last {
+				t.Fatal(id, "after", last, err)
 			}
+			last = id
 		}))
-		require.InDelta(t, 2*ticks-10, time.Since(began).Milliseconds(), 1, "two runs, less the burst")
+		require.InDelta(t, ticks-10, time.Since(began).Milliseconds(), 1, "the first ten are a burst")
 		require.Equal(t, requests, client.Link.Requests())
 	})
 }

@@ -57,7 +57,8 @@ func (r *resource) await(payload, history string) {
 
 func (r *resource) finisher(call string) func(context.Context, twophase.Transaction) error {
 	return func(_ context.Context, tx twophase.Transaction) error {
-		if r.note(call, tx); r.finish != nil {
+		r.note(call, tx)
+		if r.finish != nil {
 			return r.finish()
 		}
 		return nil
@@ -68,7 +69,8 @@ func (r *resource) finisher(call string) func(context.Context, twophase.Transact
 func (r *resource) serve(conn zkrecipes.Conn) (stop func()) {
 	participant := twophase.NewParticipant(conn, path, r.name, twophase.Handlers{
 		Prepare: func(ctx context.Context, tx twophase.Transaction) error {
-			if r.note("prepare", tx); r.prepare != nil {
+			r.note("prepare", tx)
+			if r.prepare != nil {
 				return r.prepare(ctx, tx)
 			}
 			return nil

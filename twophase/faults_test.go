@@ -108,6 +108,19 @@ func (s *scene) sweep(name string, counts faults.Match) (steps int64) {
 	return steps
 }
 
+// mortal does not wait to hear that its name is released once it is dead.
+type mortal struct {
+	zkrecipes.Conn
+	dead atomic.Bool
+}
+
+func (m *mortal) Release(ctx context.Context, node *zkrecipes.OwnedNode) error {
+	if m.dead.Load() {
+		return zkrecipes.ErrClosed
+	}
+	return m.Conn.Release(ctx, node)
+}
+
 // play runs one transaction and reports whether the fault struck.
 func (s *scene) play(payload string, step faults.Match) (struck bool) {
 	t, victim := s.t, s.env.Client()
@@ -121,7 +134,8 @@ func (s *scene) play(payload string, step faults.Match) (struck bool) {
 	var due atomic.Bool // the last write's effect can show before its reply is lost
 	strike := arm(func(r faults.Request) bool { return step(r) && due.CompareAndSwap(false, true) })
 
-	coordinator, participant := s.healthy, zkrecipes.Conn(victim)
+	process := &mortal{Conn: victim}
+	coordinator, participant := s.healthy, zkrecipes.Conn(process)
 	if s.coordinatorSuffers {
 		coordinator, participant = participant, coordinator
 	}
@@ -136,7 +150,8 @@ func (s *scene) play(payload string, step faults.Match) (struck bool) {
 	zktest.Eventually(t, func() bool {
 		select {
 		case <-strike:
-			if struck, strike = true, nil; s.fault.expires {
+			struck, strike = true, nil
+			if s.fault.expires {
 				victim.Expire()
 			}
 			switch {
@@ -145,6 +160,7 @@ func (s *scene) play(payload string, step faults.Match) (struck bool) {
 			case s.coordinatorSuffers:
 				kill()
 			default:
+				process.dead.Store(true)
 				stop()
 				stop = s.a.serve(s.healthy)
 			}

@@ -163,7 +163,8 @@ func TestTheDecisionStaysUntilAllHaveAcknowledged(t *testing.T) {
 	var attempts atomic.Int64
 	var repaired atomic.Bool
 	b.finish = func() error {
-		if attempts.Add(1); !repaired.Load() {
+		attempts.Add(1)
+		if !repaired.Load() {
 			return errors.New("disk full")
 		}
 		return nil
