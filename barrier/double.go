@@ -1,6 +1,7 @@
 package barrier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -17,7 +18,7 @@ const MaxSize = 4000
 
 var (
 	// ErrMismatch says that the path is in use by members with another size, or
-	// has a persistent node with a member's name.
+	// has a persistent node with a member's name, or that a gate's node has data.
 	ErrMismatch = zkconn.NewError("the barrier's path is in use under other rules", zkconn.Fatal)
 	// ErrBroken says that everyone is out of the round, but that another member
 	// died, was cut off or withdrew instead of calling Leave. It matches zkrecipes.ErrLost.
@@ -105,45 +106,42 @@ func (d *Double) leave(ctx context.Context) error {
 	if err := r.awaitLeft(ctx); err != nil {
 		return err
 	}
-	if err := d.awaitOthers(ctx, r); err != nil {
+	tally, err := d.awaitOthers(ctx, r)
+	if err != nil {
 		return err
-	}
-	verdict := r.err
-	if verdict == nil {
-		verdict = d.checkTally(ctx, r)
-		if verdict != nil && !errors.Is(verdict, ErrBroken) {
-			return verdict // the call may be repeated
-		}
 	}
 	d.unpin(r)
 	d.round.Store(nil)
-	return verdict
+	return cmp.Or(r.err, d.checkTally(r, tally))
 }
 
-// awaitOthers watches one member at a time: the last to come, as likely the last to go.
-func (d *Double) awaitOthers(ctx context.Context, r *round) error {
+// awaitOthers watches one member at a time: the last to come, as likely the last
+// to go. It returns the tally as it was right behind the final listing.
+func (d *Double) awaitOthers(ctx context.Context, r *round) (tally zkrecipes.Result, err error) {
 	watcher := zkrecipes.NewWatcher()
 	defer watcher.Close()
 	for {
-		members, err := d.list(ctx)
+		results, err := d.conn.Read(ctx, zkrecipes.ChildrenQuery(d.path), zkrecipes.DataQuery(d.tallyPath(r.id)))
 		if err != nil {
-			return err
+			return tally, err
 		}
+		tally = results[1]
+		members, err := membersOf(results[0])
 		members = slices.DeleteFunc(members, func(m member) bool { return m.size != d.size || m.number < r.first || m.number > r.last })
 		if len(members) == 0 {
-			return nil
+			return tally, err
 		}
 		nodes, err := d.read(ctx, d.query(members[len(members)-1]).Watched(watcher))
 		switch {
 		case errors.Is(err, zkrecipes.ErrNoNode):
 			continue
 		case err != nil:
-			return err
+			return tally, err
 		case nodes[0].Stat.Czxid > r.zxid:
-			return nil // the directory was emptied and made anew, and its numbers with it
+			return tally, nil // the directory was emptied and made anew, and its numbers with it
 		}
 		if err := watcher.Wait(ctx); err != nil {
-			return err
+			return tally, err
 		}
 	}
 }

@@ -31,6 +31,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
@@ -50,36 +51,64 @@ func New(conn zkrecipes.Conn, path string) *Gate { return &Gate{conn: conn, path
 
 // Set closes the gate, if it is open. It stays closed when the client goes away.
 func (g *Gate) Set(ctx context.Context) error {
-	return retry.Do(ctx, retry.Conflict, func() error {
-		existed, err := g.write(ctx, zkrecipes.CreateOp(g.path, nil, zkrecipes.WithParents()), zkrecipes.ErrNodeExists)
-		if !existed {
+	return zkconn.Named("close gate", g.path, retry.Do(ctx, retry.Conflict, func() error {
+		node, closed, err := g.read(ctx)
+		switch {
+		case err != nil:
 			return err
+		case closed:
+			// If it is a lock's directory, the server's sweep would open the gate.
+			return keep.Before(ctx, g.conn, g.path, node.Stat)
 		}
-		// If it is a lock's directory, the server's sweep would open the gate.
-		results, err := g.conn.Read(ctx, zkrecipes.StatQuery(g.path))
-		if err != nil {
-			return err
-		}
-		return cmp.Or(results[0].Err, keep.Before(ctx, g.conn, g.path, results[0].Stat))
-	})
+		return g.write(ctx, zkrecipes.CreateOp(g.path, nil, zkrecipes.WithParents()))
+	}))
 }
 
 // Remove opens the gate, if it is closed.
 func (g *Gate) Remove(ctx context.Context) error {
-	_, err := g.write(ctx, zkrecipes.DeleteOp(g.path, zkrecipes.AnyVersion), zkrecipes.ErrNoNode)
-	return err
+	var notEmpty error // a conflict that reading again does not cure
+	err := retry.Do(ctx, retry.Conflict, func() error {
+		node, closed, err := g.read(ctx)
+		if !closed {
+			return err
+		}
+		err = g.write(ctx, zkrecipes.DeleteOp(g.path, node.Stat.Version))
+		if errors.Is(err, zkrecipes.ErrNotEmpty) {
+			notEmpty = err
+			return nil
+		}
+		// The gate was open for a moment, and whoever has closed it since meant to.
+		if errors.Is(err, zkrecipes.ErrNoNode) {
+			return nil
+		}
+		return err
+	})
+	return zkconn.Named("open gate", g.path, cmp.Or(err, notEmpty))
 }
 
-func (g *Gate) write(ctx context.Context, op zkrecipes.Op, alreadySo error) (wasSo bool, err error) {
+// read refuses a node with someone's data, which opening the gate would delete.
+// Curator puts its host's address into every node.
+func (g *Gate) read(ctx context.Context) (node zkrecipes.Result, closed bool, err error) {
 	if err := waitline.CheckPlace(g.conn, g.path); err != nil {
-		return false, zkconn.Named(op.Kind.String(), g.path, err)
+		return node, false, err
 	}
-	_, err = g.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{op}, AnySession: true})
-	// The cause of an ended context can be any error, and is no answer from the server.
-	if errors.Is(err, alreadySo) && !errors.Is(err, ctx.Err()) {
-		return true, nil
+	results, err := g.conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.DataQuery(g.path))
+	if err != nil {
+		return node, false, err
 	}
-	return false, err
+	node = results[1]
+	if errors.Is(node.Err, zkrecipes.ErrNoNode) {
+		return node, false, nil
+	}
+	if _, notAddress := netip.ParseAddr(string(node.Data)); len(node.Data) > 0 && notAddress != nil {
+		return node, false, zkconn.Because(ErrMismatch, "the node has %d bytes of data that no gate wrote; clear them, or use another path", len(node.Data))
+	}
+	return node, node.Err == nil, node.Err
+}
+
+func (g *Gate) write(ctx context.Context, op zkrecipes.Op) error {
+	_, err := g.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{op}, AnySession: true})
+	return err
 }
 
 // Wait returns once the gate is open, or has been since the wait began, however briefly.

@@ -60,7 +60,7 @@ func TestOnlyRemovalOpensTheGate(t *testing.T) {
 
 	waiting := start(ctx, barrier.New(waiter, path).Wait)
 	zktest.EventuallyEqual(t, 1, env.Watches)
-	_, err := keeper.Set(ctx, path, []byte("x"), zkrecipes.AnyVersion)
+	_, err := keeper.Set(ctx, path, []byte("192.0.2.1"), zkrecipes.AnyVersion) // as Curator writes
 	require.NoError(t, err)
 	disturb(t, waiter, waiting)
 	require.NoError(t, gate.Remove(ctx))
@@ -119,4 +119,15 @@ func TestAGateOnALocksDirectoryStaysClosed(t *testing.T) {
 	require.ErrorIs(t, briefly(t, gate.Wait), context.DeadlineExceeded)
 	require.NoError(t, gate.Remove(ctx))
 	require.NoError(t, gate.Wait(ctx))
+}
+
+func TestAGateDeletesNothingThatOthersStored(t *testing.T) {
+	ctx, env := zktest.Context(t), zktest.New(t)
+	client := env.Client()
+	_, err := client.Create(ctx, path, []byte("100"), zkrecipes.WithParents())
+	require.NoError(t, err)
+	require.ErrorIs(t, barrier.New(client, path).Remove(ctx), barrier.ErrMismatch)
+	require.ErrorIs(t, barrier.New(client, path).Set(ctx), barrier.ErrMismatch)
+	require.ErrorIs(t, barrier.New(client, "/barriers").Remove(ctx), zkrecipes.ErrNotEmpty)
+	require.Contains(t, env.Nodes(), path)
 }

@@ -36,16 +36,10 @@ func (d *Double) createTally(id int64) []zkrecipes.Op {
 	}
 }
 
-// checkTally is for a round that all members are out of.
-func (d *Double) checkTally(ctx context.Context, r *round) error {
-	if r.counted == 0 {
-		return nil // admitted by a release that keeps no tally
-	}
-	results, err := d.conn.Read(ctx, zkrecipes.DataQuery(d.tallyPath(r.id)))
-	if err != nil {
-		return err
-	}
-	switch tally := results[0]; {
+// checkTally takes the tally as read when all members were out.
+func (d *Double) checkTally(r *round, tally zkrecipes.Result) error {
+	switch {
+	case r.counted == 0: // admitted by a member that keeps no tally
 	case errors.Is(tally.Err, zkrecipes.ErrNoNode):
 		return zkconn.Because(ErrBroken, "the count of those who left is gone")
 	case tally.Err != nil:

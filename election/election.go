@@ -16,7 +16,7 @@
 //
 // Each candidate is an ephemeral sequential child of the path, named
 // lock-<session>-<sequence>, whose data is its id. It watches only its
-// predecessor. To share a path with Curator, use [Interop] or [LatchInterop].
+// predecessor and itself. To share a path with Curator, use [Interop] or [LatchInterop].
 //
 // # Failure
 //

@@ -1,13 +1,23 @@
 package lock_test
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-zookeeper/zk"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/testing/holdtest"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/lock"
 )
 
@@ -73,4 +83,62 @@ func TestInteropWaitsForOtherNamings(t *testing.T) {
 	zktest.Silent(t, ours, holdtest.Glance)
 	require.NoError(t, s.Raw().Delete(kazoo, -1))
 	s.Granted(ours)
+}
+
+// firstRelease takes the lock as this library's first release does: it watches its
+// predecessor, lists after every event, and releases by a plain delete.
+func firstRelease(s *holdtest.Scene, inside func()) error {
+	raw, dir := s.Raw(), s.Path(path)
+	own, err := raw.Create(fmt.Sprintf("%s/lock-%026x-", dir, raw.SessionID()), nil, zk.FlagEphemeralSequential, zk.WorldACL(zk.PermAll))
+	if err != nil {
+		return err
+	}
+	for {
+		line, _, err := raw.Children(dir)
+		if err != nil {
+			return err
+		}
+		slices.SortFunc(line, func(a, b string) int { return strings.Compare(a[len(a)-10:], b[len(b)-10:]) })
+		place := slices.Index(line, zpath.Base(own))
+		if place == 0 {
+			inside()
+			return raw.Delete(own, -1)
+		}
+		_, _, changed, err := raw.GetW(dir + "/" + line[place-1])
+		if err == nil {
+			<-changed
+		} else if !errors.Is(err, zk.ErrNoNode) {
+			return err
+		}
+	}
+}
+
+func TestALockOfTheFirstReleaseAndOursExcludeEachOther(t *testing.T) {
+	s := scene(t)
+	onlooker := s.DirectClient()
+	_, err := onlooker.Create(s.Ctx, path, nil, zkrecipes.WithParents())
+	require.NoError(t, err)
+	var holders atomic.Int32
+	inside := func() {
+		assert.EqualValues(t, 1, holders.Add(1))
+		assert.NoError(t, onlooker.Sync(s.Ctx))
+		holders.Add(-1)
+	}
+	var callers sync.WaitGroup
+	for caller := range 6 {
+		mu := lock.New(s.DirectClient(), path)
+		callers.Go(func() {
+			for round := range 30 {
+				if (caller+round)%3 == 0 {
+					assert.NoError(t, firstRelease(s, inside))
+					continue
+				}
+				assert.NoError(t, mu.Do(s.Ctx, func(context.Context, *lock.Hold) error {
+					inside()
+					return nil
+				}))
+			}
+		})
+	}
+	callers.Wait()
 }

@@ -148,3 +148,20 @@ func contenders(t *testing.T, mu *lock.Lock) []lock.Contender {
 	require.NoError(t, err)
 	return found
 }
+
+func TestADeleteThatAnACLHidIsFoundWithinTheSessionTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clients := holdtest.Fleet(t, 3)
+		hold, waiters := lineUp(t, t.Context(), clients[:2]...)
+		time.Sleep(2 * time.Second) // past the waiter's look at the head of the line
+		operator, node := clients[2], hold.Guard().Path
+		_, err := operator.SetACL(t.Context(), node, []zkrecipes.ACL{zkrecipes.DigestACL(zkrecipes.PermAll, "someone", "else")}, zkrecipes.AnyVersion)
+		require.NoError(t, err)
+		require.NoError(t, operator.Delete(t.Context(), node, zkrecipes.AnyVersion))
+		require.Zero(t, operator.Server.Stats().EventsSent)
+		time.Sleep(hold.Guard().Node.Session().Timeout())
+		require.Equal(t, zkrecipes.ErrLost, context.Cause(hold.Context()))
+		require.Len(t, waiters[0], 1)
+		require.NoError(t, (<-waiters[0]).Err)
+	})
+}

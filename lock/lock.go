@@ -15,9 +15,11 @@
 // # Nodes
 //
 // Each contender is an ephemeral sequential child of the path, named
-// lock-<session>-<sequence>, which watches only its predecessor. A missing path
-// is created as a container. Other children are ignored, and the path's data is
-// never written. To share a path with Curator, kazoo or zk.Lock, use [Interop].
+// lock-<session>-<sequence>, which watches only its predecessor and itself. A
+// release also creates and deletes <name>-released, which tells the next waiter
+// that nothing is ahead. A missing path is created as a container. Other children
+// are ignored, and the path's data is never written. To share a path with Curator,
+// kazoo or zk.Lock, use [Interop].
 //
 // # Failure
 //

@@ -2,6 +2,7 @@ package semaphore_test
 
 import (
 	"context"
+	"math"
 	"os"
 	"slices"
 	"sync"
@@ -179,4 +180,15 @@ func TestAStoredLimitStaysAndKeepsOtherRulesOut(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, contenders, 1)
 	require.Equal(t, 1, contenders[0].Permits)
+}
+
+func TestAStoredLimitOutlivesTheSequenceNumbers(t *testing.T) {
+	client := zkrecipestest.Connect(t)
+	sem := semaphore.New(client, path, 8)
+	require.NoError(t, sem.SetLimit(t.Context(), 1))
+	require.NoError(t, client.Server.SetSequence(path, math.MaxInt32))
+	_, err := sem.Acquire(t.Context())
+	require.NoError(t, err)
+	_, err = sem.TryAcquire(t.Context())
+	require.ErrorIs(t, err, semaphore.ErrHeld)
 }

@@ -39,6 +39,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/queue"
 	"github.com/zkrecipes/zkrecipes/rwlock"
 	"github.com/zkrecipes/zkrecipes/semaphore"
+	"github.com/zkrecipes/zkrecipes/slot"
 	"github.com/zkrecipes/zkrecipes/twophase"
 	"github.com/zkrecipes/zkrecipes/zkrecipestest"
 )

@@ -26,6 +26,8 @@ type Dir struct {
 	Path string
 	// Ours tells the recipe's nodes from users' children.
 	Ours func(name string) bool
+	// Carried, if set, tells the empty persistent children that the new directory gets too.
+	Carried func(name string) bool
 	// Occupied is called before each wait for nodes to leave. Its error ends the waiting.
 	Occupied func(ctx context.Context, listing zkrecipes.Result) error
 }
@@ -82,11 +84,19 @@ func (d Dir) restart(ctx context.Context, zxid int64) error {
 		} else if err != nil {
 			return err
 		}
-		if obstacle := d.whyKept(dir, listing.Children); obstacle != "" {
+		var carried, others []string
+		for _, name := range listing.Children {
+			if d.Carried != nil && d.Carried(name) {
+				carried = append(carried, name)
+			} else {
+				others = append(others, name)
+			}
+		}
+		if obstacle := d.whyKept(dir, others); obstacle != "" {
 			return zkconn.Because(zkrecipes.ErrExhausted, "the directory's sequence numbers are used up, and it cannot be recreated: %s", obstacle)
 		}
-		if len(listing.Children) == 0 {
-			return d.recreate(ctx, dir)
+		if len(others) == 0 {
+			return d.recreate(ctx, dir, carried)
 		}
 		if err := d.Occupied(ctx, listing); err != nil {
 			return err
@@ -114,11 +124,15 @@ func (d Dir) whyKept(dir zkrecipes.Result, children []string) string {
 }
 
 // recreate makes the new directory persistent, as the old one may have been a user's.
-func (d Dir) recreate(ctx context.Context, dir zkrecipes.Result) error {
-	_, err := d.Conn.Write(ctx, zkrecipes.Txn{AnySession: true, Repeatable: true, Ops: []zkrecipes.Op{
-		zkrecipes.DeleteOp(d.Path, dir.Stat.Version),
-		zkrecipes.CreateOp(d.Path, nil, zkrecipes.WithNodeACL(dir.ACL...)),
-	}})
+func (d Dir) recreate(ctx context.Context, dir zkrecipes.Result, carried []string) error {
+	acl := zkrecipes.WithNodeACL(dir.ACL...)
+	ops := []zkrecipes.Op{zkrecipes.DeleteOp(d.Path, dir.Stat.Version), zkrecipes.CreateOp(d.Path, nil, acl)}
+	for _, name := range carried {
+		child := zpath.Join(d.Path, name)
+		ops = slices.Insert(ops, 0, zkrecipes.DeleteOp(child, 0))
+		ops = append(ops, zkrecipes.CreateOp(child, nil, acl))
+	}
+	_, err := d.Conn.Write(ctx, zkrecipes.Txn{Ops: ops, AnySession: true, Repeatable: true})
 	switch {
 	case retry.Is(err, retry.Conflict):
 		return nil // it changed

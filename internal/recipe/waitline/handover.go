@@ -24,22 +24,33 @@ func releasedSignal(holder string) string { return holder + "-released" }
 // admittedSignal is sent to a semaphore's waiter by one ahead, who saw it within the limit.
 func admittedSignal(waiter string) string { return waiter + "-admitted" }
 
-// signalPast returns the name of the signal that lets us past the blocker, or "" if none can come.
+// signalPast returns the name of the signal that lets us past the blocker, or "" if none is of use.
 func (w *waiter) signalPast(blocker *Entry) string {
 	switch {
 	case w.line.Marker.Permits() > 0:
 		return admittedSignal(w.name)
+	case w.successorIsLocal():
+		// It needs a listing in any case, and ours makes its hand-over free.
 	case blocker.Marker.exclusive() && strings.HasPrefix(blocker.name, namePrefix+curatorPadding):
 		return releasedSignal(blocker.name)
 	}
 	return ""
 }
 
+func (w *waiter) successorIsLocal() bool {
+	line := w.shared.newest()
+	place, present := line.find(w.node, w.sequence)
+	next := successor(line.entries, place)
+	return present && next != nil && next.local != nil
+}
+
 // signalled reports whether the signal came while our own node stood.
 func (w *waiter) signalled(signal *zkrecipes.Watcher) bool {
 	events, _ := signal.Take()
 	created := slices.ContainsFunc(events, func(e zkrecipes.Event) bool { return e.Type == zkrecipes.NodeCreated })
-	return created && w.own.stands()
+	// One who has joined behind us since the watches were set needs our listing.
+	needsListing := w.line.Marker.Permits() == 0 && w.successorIsLocal()
+	return created && !needsListing && w.own.stands()
 }
 
 // ownWatch is a waiter's watch on its own node. It is never closed: the node's

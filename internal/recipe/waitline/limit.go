@@ -35,6 +35,8 @@ func parseLimit(name string) int {
 	return limit
 }
 
+func isLimit(name string) bool { return parseLimit(name) > 0 }
+
 // limitOf is the limit that applies to a contender of a semaphore.
 func (l listing) limitOf(marker Marker) int { return cmp.Or(l.storedLimit, marker.Permits()) }
 
@@ -65,7 +67,7 @@ func (l *Line) SetLimit(ctx context.Context, limit int) error {
 		}
 		var ops []zkrecipes.Op
 		for _, name := range children.Children {
-			if parseLimit(name) > 0 {
+			if isLimit(name) {
 				ops = append(ops, zkrecipes.DeleteOp(l.pathOf(name), zkrecipes.AnyVersion))
 			}
 		}

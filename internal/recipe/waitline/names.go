@@ -114,5 +114,5 @@ func IsContender(name string) bool {
 	stem := strings.TrimRight(name, "0123456789")
 	_, _, numbered := parseName(name)
 	_, wrapped := markerOf(strings.TrimSuffix(stem, "-"))
-	return (numbered || wrapped && stem != name) && parseLimit(name) == 0
+	return (numbered || wrapped && stem != name) && !isLimit(name)
 }

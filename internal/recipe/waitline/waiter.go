@@ -63,7 +63,7 @@ func (w *waiter) take(ctx context.Context) (hold *Hold, err error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := renumber.Dir{Conn: l.Conn, Path: l.Dir, Ours: IsContender, Occupied: w.refuseToWait}
+	dir := renumber.Dir{Conn: l.Conn, Path: l.Dir, Ours: IsContender, Carried: isLimit, Occupied: w.refuseToWait}
 	created, children, err := dir.Join(ctx, w.session, contenderName(w.session, l.Marker), l.Data)
 	if err != nil {
 		return nil, err

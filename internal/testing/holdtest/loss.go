@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/go-zookeeper/zk"
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -29,6 +30,19 @@ var lossCases = map[string]func(*Scene){
 
 	"a holder whose node is deleted is told and fenced": func(s *Scene) {
 		s.loseBy(func(_ *zktest.Client, hold *lock.Hold) { require.NoError(s.T, s.Raw().Delete(s.NodeOf(hold), -1)) })
+	},
+
+	"a holder and its waiter find out about a delete that an ACL hid": func(s *Scene) {
+		auditedOften := zkrecipes.WithSessionTimeout(2 * ShortTimeout)
+		hold := s.Acquire(s.New(s.Client(auditedOften)))
+		zktest.EventuallyEqual(s.T, 1+s.Spare, s.Watches)
+		next := s.Queue(s.Ctx, s.New(s.Client(auditedOften)))
+		zktest.Silent(s.T, next, Glance)
+		_, err := s.Raw().SetACL(s.NodeOf(hold), zk.DigestACL(zk.PermAll, "someone", "else"), -1)
+		require.NoError(s.T, err)
+		require.NoError(s.T, s.Raw().Delete(s.NodeOf(hold), -1))
+		s.Lost(hold)
+		s.Granted(next)
 	},
 
 	"a change to the holder's data is no loss": func(s *Scene) {
