@@ -23,7 +23,7 @@ func TestAHundredSessionsAddAsFastAsOne(t *testing.T) {
 	alone, crowd := contend.Measure(t, 1, 200, adder), contend.Measure(t, 100, 25, adder)
 	t.Logf("one session: %+v; 100 sessions: %+v", alone, crowd)
 	require.LessOrEqual(t, alone.Requests, 1.5)
-	require.LessOrEqual(t, crowd.Requests, 10.0)
+	require.LessOrEqual(t, crowd.Requests, 3.0)
 	require.LessOrEqual(t, crowd.RoundTrips, alone.RoundTrips)
 }
 
