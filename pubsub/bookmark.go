@@ -18,44 +18,99 @@ import (
 const maxNameBytes = 255
 
 // bookmark is a named subscriber's stored offset.
+//
+// Offsets start again when the log is deleted. So a write of one checks the id
+// of its log, and one that is older than the log stands for the log's start.
+// The node's versions start again with the node. So whoever creates one moves the
+// log's signal, which sends the other names to look at theirs before they commit.
 type bookmark struct {
-	conn zkrecipes.Conn
+	log  *seglog.Log
 	path string
 
 	mu      sync.Mutex
+	view    seglog.View
+	created int64 // the node's czxid
 	version int32
 	doubts  []seglog.Position // written over that version, with an unknown outcome
 }
 
-func (t *Topic[T]) bookmark(name string) (*bookmark, error) {
+func (s *store) subscribersDir() string { return seglog.Below(s.path, "subscribers") }
+
+func (s *store) bookmark(name string) (*bookmark, error) {
 	if name == "" || len(name) > maxNameBytes {
-		return nil, zkconn.Because(zkrecipes.ErrInvalidArgument, "a subscriber's name needs 1 to %d bytes, not %d", maxNameBytes, len(name))
+		return nil, invalid("a subscriber's name needs 1 to %d bytes, not %d", maxNameBytes, len(name))
 	}
-	return &bookmark{conn: t.conn, path: seglog.Below(seglog.Below(t.path, "subscribers"), zpath.Escape(name))}, nil
+	return &bookmark{log: &s.log, path: seglog.Below(s.subscribersDir(), zpath.Escape(name))}, nil
+}
+
+// placeOf returns where a bookmark's node points. That is in no log if it is older than the present one.
+func placeOf(node zkrecipes.Result, log *seglog.View) (seglog.Place, error) {
+	offset, err := strconv.ParseUint(strings.Trim(string(node.Data), " \t\r\n\ufeff"), 10, 63)
+	if err != nil {
+		return seglog.Place{}, zkconn.Because(seglog.ErrForeign, "%s does not hold an offset", node.Path)
+	}
+	if node.Stat.Mzxid < log.Created() {
+		return seglog.Place{Position: seglog.Position(offset)}, nil
+	}
+	return seglog.Place{Position: seglog.Position(offset), Created: log.Created()}, nil
 }
 
 // open stores a new name's start at once, so that it misses nothing if it stops before its first commit.
-func (b *bookmark) open(ctx context.Context, locate func() (seglog.Position, error)) (seglog.Position, error) {
-	return retry.Value(ctx, retry.Conflict|retry.InDoubt, func() (seglog.Position, error) {
-		stored, version, err := b.read(ctx)
-		b.version = version
-		if !errors.Is(err, zkrecipes.ErrNoNode) {
-			return stored, err
+func (b *bookmark) open(ctx context.Context, locate func(context.Context, *seglog.Survey) (seglog.Position, error)) (seglog.Place, error) {
+	return retry.Value(ctx, retry.Conflict|retry.InDoubt, func() (seglog.Place, error) {
+		node, err := b.read(ctx)
+		if errors.Is(err, zkrecipes.ErrNoNode) {
+			node, err = b.create(ctx, locate)
 		}
-		from, err := locate()
 		if err != nil {
-			return 0, err
+			return seglog.Place{}, err
 		}
-		return from, b.write(ctx, zkrecipes.CreateOp(b.path, formatOffset(from), zkrecipes.WithParents()))
+		b.created, b.version = node.Stat.Czxid, node.Stat.Version
+		return placeOf(node, &b.view)
 	})
 }
 
-func (b *bookmark) move(ctx context.Context, to seglog.Position, ops []zkrecipes.Op) error {
+func (b *bookmark) create(ctx context.Context, locate func(context.Context, *seglog.Survey) (seglog.Position, error)) (zkrecipes.Result, error) {
+	topic, err := b.view.Survey(ctx)
+	if err != nil {
+		return zkrecipes.Result{}, err
+	}
+	from, err := locate(ctx, &topic)
+	if err != nil {
+		return zkrecipes.Result{}, err
+	}
+	ops := []zkrecipes.Op{zkrecipes.CreateOp(b.path, formatOffset(from), zkrecipes.WithParents())}
+	if b.view.Exists() {
+		ops = append(ops, zkrecipes.SetOp(b.view.ID, nil, zkrecipes.AnyVersion))
+	}
+	if err := b.write(ctx, ops...); err != nil {
+		return zkrecipes.Result{}, err
+	}
+	return b.read(ctx)
+}
+
+func (b *bookmark) sameLog() []zkrecipes.Op {
+	if !b.view.Exists() {
+		return nil
+	}
+	return []zkrecipes.Op{b.view.CheckSignal()}
+}
+
+func (b *bookmark) move(ctx context.Context, place seglog.Place, ops []zkrecipes.Op) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if place.Created > b.view.Created() {
+		if _, err := b.reread(ctx); err != nil {
+			return err
+		}
+	}
 	for {
-		swap := zkrecipes.SwapOps(b.path, formatOffset(to), b.version)
-		err := b.write(ctx, slices.Concat(ops, swap)...)
+		to, log := place.Position, b.view
+		if place.Created != b.view.Created() {
+			to = 0 // the message's log is gone, and nothing of the next is handled
+		}
+		err := b.write(ctx, slices.Concat(ops, zkrecipes.SwapOps(b.path, formatOffset(to), b.version), b.sameLog())...)
+		failure, named := errors.AsType[*zkrecipes.Error](err)
 		switch {
 		case err == nil:
 			b.version, b.doubts = b.version+1, nil
@@ -65,41 +120,74 @@ func (b *bookmark) move(ctx context.Context, to seglog.Position, ops []zkrecipes
 				b.doubts = append(b.doubts, to)
 			}
 			return err
-		case len(b.doubts) == 0 || !zkrecipes.IsState(err):
+		case !zkrecipes.IsState(err) || len(b.doubts) == 0 && (!named || failure.Path != log.ID):
 			return err
 		}
-		// The commit may have tripped on an earlier one of ours that did apply.
-		stored, version, readErr := b.read(ctx)
+		// The commit may have tripped on an earlier one of ours that did apply, or on the log.
+		node, readErr := b.reread(ctx)
 		if readErr != nil {
 			return readErr
 		}
-		if version != b.version+1 || !slices.Contains(b.doubts, stored) {
+		stored, parseErr := placeOf(node, &b.view)
+		switch {
+		case parseErr == nil && node.Stat.Version == b.version+1 && slices.Contains(b.doubts, stored.Position):
+			b.version, b.doubts = node.Stat.Version, nil
+			if stored.Position == to || stored.Position == place.Position && stored.Created != b.view.Created() {
+				return nil
+			}
+		case b.view.ID == log.ID && b.view.Signal == log.Signal:
 			return err
-		}
-		if b.version, b.doubts = version, nil; stored == to {
-			return nil
 		}
 	}
 }
 
-func (b *bookmark) read(ctx context.Context) (stored seglog.Position, version int32, err error) {
-	results, err := b.conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.DataQuery(b.path))
+// reread refuses a node that has been deleted and made again, whose versions are another subscription's.
+func (b *bookmark) reread(ctx context.Context) (zkrecipes.Result, error) {
+	before := b.view
+	node, err := b.read(ctx)
+	if err == nil && node.Stat.Czxid != b.created {
+		err = zkconn.Named("commit", b.path, zkrecipes.ErrBadVersion)
+	}
 	if err != nil {
-		return 0, 0, err
+		b.view = before
 	}
-	node := results[1]
-	if node.Err != nil {
-		return 0, 0, node.Err
+	return node, err
+}
+
+// read returns the node, and keeps the log as it was just before.
+func (b *bookmark) read(ctx context.Context) (zkrecipes.Result, error) {
+	if err := b.log.Sync(ctx); err != nil {
+		return zkrecipes.Result{}, err
 	}
-	offset, err := strconv.ParseUint(strings.TrimSpace(string(node.Data)), 10, 63)
+	views, results, err := seglog.Identify(ctx, []*seglog.Log{b.log}, zkrecipes.DataQuery(b.path))
 	if err != nil {
-		return 0, 0, zkconn.Because(zkrecipes.ErrInvalidArgument, "%s does not hold an offset", b.path)
+		return zkrecipes.Result{}, err
 	}
-	return seglog.Position(offset), node.Stat.Version, nil
+	b.view = views[0]
+	return results[0], results[0].Err
+}
+
+// delete leaves a node alone that holds no offset.
+func (b *bookmark) delete(ctx context.Context) error {
+	return retry.Do(ctx, retry.Conflict, func() error {
+		node, err := b.read(ctx)
+		if errors.Is(err, zkrecipes.ErrNoNode) && ctx.Err() == nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if _, err := placeOf(node, &b.view); err != nil {
+			return err
+		}
+		if node.Stat.NumChildren > 0 {
+			return zkconn.Because(seglog.ErrForeign, "%s has children", b.path)
+		}
+		return b.write(ctx, zkrecipes.DeleteOp(b.path, node.Stat.Version))
+	})
 }
 
 func (b *bookmark) write(ctx context.Context, ops ...zkrecipes.Op) error {
-	_, err := b.conn.Write(ctx, zkrecipes.Txn{Ops: ops, AnySession: true})
+	_, err := b.log.Conn.Write(ctx, zkrecipes.Txn{Ops: ops, AnySession: true})
 	return err
 }
 

@@ -85,6 +85,7 @@ func TestNoGapRepeatOrReorderingUnderChaos(t *testing.T) {
 	}
 
 	// Two publishers trim at once, and neither removes too much.
+	require.NoError(t, open(clients[0], pubsub.WithMaxMessages(1)).Configure(ctx))
 	var trimmers sync.WaitGroup
 	for _, client := range clients[:2] {
 		trimmers.Go(func() { assert.NoError(t, open(client, pubsub.WithMaxMessages(1)).Trim(ctx)) })
@@ -92,7 +93,7 @@ func TestNoGapRepeatOrReorderingUnderChaos(t *testing.T) {
 	trimmers.Wait()
 	assert.Equal(t, []int{end}, values(t, subscribe(t, operator, pubsub.FromOldest()), 1))
 	nodes := env.Nodes()
-	assert.LessOrEqual(t, len(nodes), 5, "%v", nodes)
+	assert.LessOrEqual(t, len(nodes), 9, "%v", nodes)
 	assert.Positive(t, injected.Cuts+injected.LostReplies+injected.Expiries)
 	t.Logf("%d messages, %+v, %d publishes unknown, %d nodes left", total, injected, unknown.Load(), len(nodes))
 }

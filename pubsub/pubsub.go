@@ -4,16 +4,18 @@
 //
 // A publish that succeeds is stored once, also after a lost reply. All
 // subscribers see the same order, with no gap or repeat across reconnects and
-// new sessions. A slow subscriber holds up nobody: if retention removes messages
-// that it has not read, it is told so with [ErrGap] and goes on.
+// new sessions. If messages are removed that a subscriber has not read, it is
+// told so with [ErrGap] and goes on.
 //
 // A named subscriber resumes after the message that it last committed, so it
-// sees again those that it had handled but not committed.
+// sees again those that it had handled but not committed. Default retention keeps
+// every message that a name has not committed, and refuses new ones instead.
 //
 // # Nodes
 //
 //	<path>/messages/<segment>/<number>  a message, as its codec wrote it
 //	<path>/subscribers/<name>           the offset to resume from, in decimal
+//	<path>/topic-settings               the retention and the budget
 //
 // A segment has about a thousand messages. Publishers remove the oldest as they
 // go, by default beyond 100,000 messages or a day.
@@ -28,126 +30,130 @@ package pubsub
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
-const (
-	defaultMaxMessages = 100_000
-	defaultMaxAge      = 24 * time.Hour
-	mostMessages       = 10_000_000
-	// A publisher trims each time that it has added this share of what is retained.
-	trimShare = 10
-)
+// ErrFull says that the topic has no room for the messages.
+var ErrFull = seglog.ErrFull
 
 // Topic is safe for many goroutines. Share one: their messages then travel together.
 type Topic[T any] struct {
-	conn      zkrecipes.Conn
-	path      string
-	codec     codec.Codec[T]
-	log       seglog.Log
-	retention retention
-
-	trimming  chan struct{} // holds a token during a trim
-	untrimmed atomic.Int64  // messages published since the last one
-	trimmed   atomic.Pointer[time.Time]
+	*store
+	codec codec.Codec[T]
 }
 
-type retention struct {
-	messages int
-	age      time.Duration
+// store is the part of a topic that deals in bytes.
+type store struct {
+	conn    zkrecipes.Conn
+	path    string
+	account seglog.Account
+	log     seglog.Log
+	trimmer trimmer
+	invalid error // what is wrong with the arguments of New
 }
 
-func (r retention) validate() error {
-	if r.messages < 1 || r.messages > mostMessages || r.age <= 0 {
-		return zkconn.Because(zkrecipes.ErrInvalidArgument,
-			"retention needs 1 to %d messages and a positive age, not %d and %v", mostMessages, r.messages, r.age)
+// Option changes a setting of [New]. Publishing stores it with the topic, for all
+// publishers, unless a wider one is stored; see [Topic.Configure].
+type Option func(*store)
+
+// WithMaxMessages removes the oldest messages beyond so many, read or not: 10,000,000 at most.
+func WithMaxMessages(messages int) Option {
+	return func(s *store) {
+		s.account.Asked.MaxMessages = messages
+		if messages < 1 || messages > mostMessages {
+			s.invalid = errors.Join(s.invalid, invalid("WithMaxMessages needs 1 to %d, not %d", mostMessages, messages))
+		}
 	}
-	return nil
 }
 
-// Option changes a setting of [New]. Publishers apply retention, so give them all the same.
-type Option func(*retention)
+// WithMaxAge removes messages that are older by the server's clock, read or not.
+func WithMaxAge(age time.Duration) Option {
+	return func(s *store) {
+		s.account.Asked.MaxAge = seglog.Duration(age)
+		if age <= 0 {
+			s.invalid = errors.Join(s.invalid, invalid("WithMaxAge needs a positive age, not %v", age))
+		}
+	}
+}
 
-// WithMaxMessages sets how many messages are retained, 100,000 by default.
-func WithMaxMessages(messages int) Option { return func(r *retention) { r.messages = messages } }
+// WithMaxBytes makes a publish fail with [ErrFull] rather than take the topic past
+// about so many bytes: 256 MiB by default, 2 MiB at least. Each message counts
+// 128 bytes more than its value.
+func WithMaxBytes(bytes int64) Option {
+	return func(s *store) {
+		s.account.Asked.MaxBytes = bytes
+		s.invalid = errors.Join(s.invalid, seglog.CheckMaxBytes(bytes))
+	}
+}
 
-// WithMaxAge sets how long messages are retained, a day by default.
-func WithMaxAge(age time.Duration) Option { return func(r *retention) { r.age = age } }
+func invalid(format string, args ...any) error {
+	return zkconn.Because(zkrecipes.ErrInvalidArgument, format, args...)
+}
 
 // New returns the topic at path. It does no I/O.
 func New[T any](conn zkrecipes.Conn, path string, c codec.Codec[T], options ...Option) *Topic[T] {
-	t := &Topic[T]{
-		conn: conn, path: path, codec: c,
-		log:       seglog.Log{Conn: conn, Dir: seglog.Below(path, "messages"), Kind: "zkrecipes topic 1"},
-		retention: retention{defaultMaxMessages, defaultMaxAge},
-		trimming:  make(chan struct{}, 1),
+	s := &store{conn: conn, path: path}
+	s.account = seglog.Account{Root: &s.log, Path: seglog.Below(path, "topic-settings")}
+	s.log = seglog.Log{Conn: conn, Account: &s.account, Dir: seglog.Below(path, "messages"), Kind: "zkrecipes topic"}
+	s.trimmer.turn = make(chan struct{}, 1)
+	optionsErr := seglog.Apply(s, options)
+	s.invalid = errors.Join(s.invalid, optionsErr, seglog.CheckArguments(conn, c))
+	return &Topic[T]{s, c}
+}
+
+// do runs a call unless the topic was made with bad arguments, and names its error.
+func (s *store) do(verb string, call func() error) error {
+	if s.invalid != nil {
+		return zkconn.Named(verb, s.path, s.invalid)
 	}
-	for _, apply := range options {
-		apply(&t.retention)
-	}
-	return t
+	return zkconn.Named(verb, s.path, call())
+}
+
+// Configure stores this Topic's options, or their absence, in place of the stored
+// ones. It is the only way to shorten a retention that was asked for.
+func (t *Topic[T]) Configure(ctx context.Context) error {
+	return t.do("configure", func() error { return t.account.Configure(ctx) })
 }
 
 // Publish stores the messages, in order and all or none. One call takes up to
 // 1,000 messages and 1,000,000 bytes.
 func (t *Topic[T]) Publish(ctx context.Context, messages ...T) error {
-	entries, err := seglog.Encode(t.codec, messages)
-	if err = errors.Join(t.retention.validate(), err); err == nil {
-		err = t.log.Append(ctx, entries)
-	}
-	if err != nil {
-		return zkconn.Named("publish", t.path, err)
-	}
-	// Publishers wait for a trim that is due, so they cannot outrun it.
-	if t.untrimmed.Add(int64(len(entries))); t.trimDue() {
-		if err := t.trimIf(ctx, t.trimDue); err != nil && ctx.Err() == nil {
-			t.conn.Logger().Warn("cannot remove old messages", zap.Error(err))
+	return t.do("publish", func() error { return t.publish(ctx, messages, nil) })
+}
+
+type sendConfig struct{ along []zkrecipes.Op }
+
+// SendOption changes how [Topic.Send] stores a message.
+type SendOption func(*sendConfig)
+
+// Along applies operations, such as a hold's guard, in one transaction with the
+// message. If one of them fails, nothing is stored.
+func Along(ops ...zkrecipes.Op) SendOption {
+	return func(c *sendConfig) { c.along = append(c.along, ops...) }
+}
+
+// Send is Publish for one message, with options.
+func (t *Topic[T]) Send(ctx context.Context, message T, options ...SendOption) error {
+	return t.do("publish", func() error {
+		var config sendConfig
+		if err := seglog.Apply(&config, options); err != nil {
+			return err
 		}
-	}
-	return nil
+		return t.publish(ctx, []T{message}, config.along)
+	})
 }
 
-// Trim applies retention now. Publishing does so too, so this is for a topic that has gone quiet.
-func (t *Topic[T]) Trim(ctx context.Context) error {
-	err := t.retention.validate()
-	if err == nil {
-		err = t.trimIf(ctx, func() bool { return true })
+func (t *Topic[T]) publish(ctx context.Context, messages []T, along []zkrecipes.Op) error {
+	entries, err := seglog.Encode(t.codec, messages...)
+	if err != nil || len(entries) == 0 && ctx.Err() == nil {
+		return err
 	}
-	return zkconn.Named("trim", t.path, err)
-}
-
-func (t *Topic[T]) trimDue() bool {
-	last := t.trimmed.Load()
-	return last == nil || time.Since(*last) > t.retention.age/trimShare ||
-		t.untrimmed.Load() >= int64(max(t.retention.messages/trimShare, 1))
-}
-
-func (t *Topic[T]) trimIf(ctx context.Context, due func() bool) error {
-	select {
-	case t.trimming <- struct{}{}:
-		defer func() { <-t.trimming }()
-	case <-ctx.Done():
-		return zkconn.Ended(ctx)
-	}
-	if !due() {
-		return nil
-	}
-	now, published := time.Now(), t.untrimmed.Load()
-	err := t.log.Trim(ctx, t.retention.messages, now.Add(-t.retention.age))
-	if !retry.Is(err, retry.Unapplied) {
-		t.untrimmed.Add(-published)
-		t.trimmed.Store(&now)
-	}
-	return err
+	return t.append(ctx, seglog.Addition{Entries: entries, With: along})
 }
 
 // Stats describes a topic.
@@ -158,13 +164,17 @@ type Stats struct {
 
 // Inspect describes the topic at path, and returns false if nothing was ever published there.
 func Inspect(ctx context.Context, conn zkrecipes.Conn, path string) (stats Stats, isTopic bool, err error) {
-	log := &New(conn, path, codec.Bytes()).log
-	if isTopic, err = log.Exists(ctx); !isTopic {
-		return stats, false, err
-	}
-	oldest, end, err := log.Bounds(ctx)
-	if stats.Oldest, stats.End = Offset(oldest), Offset(end); err == nil {
-		stats.Messages, err = log.Len(ctx)
-	}
-	return stats, true, err
+	t := New(conn, path, codec.Bytes())
+	err = t.do("inspect", func() error {
+		s, err := t.log.Survey(ctx)
+		if errors.Is(err, seglog.ErrForeign) {
+			return nil
+		} else if err != nil || !s.Exists() {
+			return err
+		}
+		oldest, err := s.First(ctx, 0)
+		stats, isTopic = Stats{Messages: s.Len(), Oldest: Offset(oldest), End: Offset(s.End())}, true
+		return err
+	})
+	return stats, isTopic, err
 }

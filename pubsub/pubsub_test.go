@@ -148,7 +148,7 @@ func TestRetentionRemovesSegmentsAndReportsOnlyTrueGaps(t *testing.T) {
 
 	assert.Equal(t, []int{gap, 3001}, values(t, farBehind, 2))
 	assert.Equal(t, []int{3001}, values(t, justInTime, 1), "its segment is empty, but it has missed nothing")
-	assert.Len(t, env.Children(path+"/messages"), 2)
+	assert.Len(t, env.Children(path+"/messages"), 3, "two segments and the id")
 	stats, isTopic, err := pubsub.Inspect(zktest.Context(t), client, path)
 	require.NoError(t, err)
 	assert.True(t, isTopic)
@@ -171,6 +171,7 @@ func TestOldMessagesAreRemoved(t *testing.T) {
 	}, "the messages to age")
 	assert.Equal(t, []int{gap}, values(t, behind, 1), "a gap is told without waiting for a message")
 
+	require.NoError(t, news.Configure(ctx))
 	publish(t, news, 1101)
 	assert.Equal(t, []int{1101}, values(t, behind, 1))
 	assert.Equal(t, []int{1101}, values(t, caughtUp, 1))
@@ -248,7 +249,7 @@ func TestACommitOfUnknownOutcomeCanBeRepeated(t *testing.T) {
 			require.ErrorIs(t, zktest.Receive(t, outcome), zkrecipes.ErrUnknownOutcome)
 
 			require.NoError(t, s.Commit(ctx, got[0], effect))
-			assert.Len(t, env.Children(path), 3, "messages, subscribers and one effect")
+			assert.Len(t, env.Children(path), 4, "messages, subscribers, settings and one effect")
 			require.NoError(t, s.Commit(ctx, got[1]))
 		})
 	}

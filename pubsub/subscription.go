@@ -2,12 +2,12 @@ package pubsub
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/codec"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -32,12 +32,12 @@ type Message[T any] struct {
 	// on; any other error is its last step.
 	Err error
 
-	resume    seglog.Position
+	resume    seglog.Place
 	resumable bool
 }
 
 type start struct {
-	locate func(oldest, end Offset) Offset
+	locate func(context.Context, *seglog.Survey) (seglog.Position, error)
 	name   *string
 }
 
@@ -46,12 +46,21 @@ type SubscribeOption func(*start)
 
 // FromOldest starts with the oldest message that is retained.
 func FromOldest() SubscribeOption {
-	return func(s *start) { s.locate = func(oldest, _ Offset) Offset { return oldest } }
+	return func(s *start) {
+		s.locate = func(ctx context.Context, topic *seglog.Survey) (seglog.Position, error) { return topic.First(ctx, 0) }
+	}
 }
 
 // From starts at an offset: that of a message, or one more to start after it.
 func From(offset Offset) SubscribeOption {
-	return func(s *start) { s.locate = func(_, _ Offset) Offset { return offset } }
+	return func(s *start) {
+		s.locate = func(_ context.Context, topic *seglog.Survey) (seglog.Position, error) {
+			if offset < 0 || offset > Offset(topic.End()) {
+				return 0, invalid("offset %d is outside the topic, which ends at %d", offset, topic.End())
+			}
+			return seglog.Position(offset), nil
+		}
+	}
 }
 
 // Named resumes from the offset stored under name, which may be any text. The
@@ -70,32 +79,35 @@ type Subscription[T any] struct {
 // Subscribe starts from now unless an option says otherwise: whatever is
 // published after it returns is delivered.
 func (t *Topic[T]) Subscribe(ctx context.Context, options ...SubscribeOption) (*Subscription[T], error) {
-	config := start{locate: func(_, end Offset) Offset { return end }}
-	for _, apply := range options {
-		apply(&config)
-	}
-	locate := func() (seglog.Position, error) {
-		oldest, end, err := t.log.Bounds(ctx)
-		from := seglog.Position(config.locate(Offset(oldest), Offset(end)))
-		if err == nil && (from < 0 || from > end) {
-			err = zkconn.Because(zkrecipes.ErrInvalidArgument, "offset %d is outside the topic, which ends at %d", from, end)
-		}
-		return from, err
-	}
-
 	s := &Subscription[T]{topic: t}
-	var from seglog.Position
-	var err error
-	if config.name == nil {
-		from, err = locate()
-	} else if s.bookmark, err = t.bookmark(*config.name); err == nil {
-		from, err = s.bookmark.open(ctx, locate)
+	if err := t.do("subscribe", func() error { return s.open(ctx, options) }); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return nil, zkconn.Named("subscribe", t.path, err)
-	}
-	s.cursor = t.log.Cursor(from)
 	return s, nil
+}
+
+func (s *Subscription[T]) open(ctx context.Context, options []SubscribeOption) error {
+	config := start{locate: func(_ context.Context, topic *seglog.Survey) (seglog.Position, error) { return topic.End(), nil }}
+	if err := seglog.Apply(&config, options); err != nil {
+		return err
+	}
+	log := &s.topic.log
+	if config.name == nil {
+		topic, err := log.Survey(ctx)
+		if err != nil {
+			return err
+		}
+		from, err := config.locate(ctx, &topic)
+		s.cursor = log.Cursor(seglog.Place{Position: from, Created: topic.Created()})
+		return err
+	}
+	b, err := s.topic.bookmark(*config.name)
+	if err != nil {
+		return err
+	}
+	from, err := b.open(ctx, config.locate)
+	s.bookmark, s.cursor = b, log.Cursor(from)
+	return err
 }
 
 // Messages yields the messages in order until ctx ends. A later loop goes on
@@ -122,13 +134,13 @@ func (s *Subscription[T]) Messages(ctx context.Context) iter.Seq[Message[T]] {
 }
 
 func (s *Subscription[T]) message(entry seglog.Entry) Message[T] {
-	m := Message[T]{Offset: Offset(entry.Position), Time: entry.Time, resume: entry.Position, resumable: true}
+	m := Message[T]{Offset: Offset(entry.Position), Time: entry.Time, resume: entry.Place, resumable: true}
 	if entry.Gap {
 		m.Err = zkconn.Named("subscribe", s.topic.path, ErrGap)
 		return m
 	}
-	m.resume++
-	if value, err := s.topic.codec.Decode(entry.Data); err != nil {
+	m.resume.Position++
+	if value, err := codec.Decode(s.topic.codec, entry.Data); err != nil {
 		m.Err = zkconn.Named("subscribe", s.topic.path, fmt.Errorf("%w at offset %d: %w", ErrUndecodable, m.Offset, err))
 	} else {
 		m.Value = value
@@ -153,14 +165,13 @@ func (s *Subscription[T]) Commit(ctx context.Context, m Message[T], ops ...zkrec
 	return zkconn.Named("commit", s.topic.path, err)
 }
 
-// Forget deletes the offset stored under a name, if there is one.
+// Forget deletes the offset stored under a name, if there is one. Retention then no longer waits for it.
 func (t *Topic[T]) Forget(ctx context.Context, name string) error {
-	b, err := t.bookmark(name)
-	if err == nil {
-		err = b.write(ctx, zkrecipes.DeleteOp(b.path, zkrecipes.AnyVersion))
-	}
-	if errors.Is(err, zkrecipes.ErrNoNode) && ctx.Err() == nil {
-		return nil
-	}
-	return zkconn.Named("forget", t.path, err)
+	return t.do("forget", func() error {
+		b, err := t.bookmark(name)
+		if err != nil {
+			return err
+		}
+		return b.delete(ctx)
+	})
 }

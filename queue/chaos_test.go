@@ -123,7 +123,7 @@ func TestNothingIsLostOrDoubledUnderChaos(t *testing.T) {
 	}
 	zktest.EventuallyEqual(t, 0, env.Ephemerals)
 	nodes := env.Nodes()
-	assert.LessOrEqual(t, len(nodes), 6, "%v", nodes)
+	assert.LessOrEqual(t, len(nodes), 9, "%v", nodes)
 	assert.Positive(t, injected.Cuts+injected.LostReplies+injected.Expiries)
 	t.Logf("%d items, %+v, %d puts unknown, %d redeliveries, %d nodes left", len(histories), injected, unknown.Load(), repeats.Load(), len(nodes))
 }

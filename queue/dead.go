@@ -1,9 +1,7 @@
 package queue
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"iter"
 	"slices"
 	"time"
@@ -11,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
+	"github.com/zkrecipes/zkrecipes/codec"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -33,43 +31,28 @@ type DeadLetter[T any] struct {
 	Time     time.Time // when it became a dead letter
 }
 
-// letterHeader is the first line of a dead letter's node.
-type letterHeader struct {
-	Attempts int    `json:"attempts"`
-	Reason   string `json:"reason"`
-}
-
 // giveUp moves the item to the dead letters. If it cannot, it gives the item back.
 func (c *claim) giveUp(ctx context.Context, attempts int, reason string) error {
 	s := c.store
-	line, err := json.Marshal(letterHeader{attempts, reason[:min(len(reason), maxReason)]})
-	if err == nil {
-		err = s.dead.AppendWith(ctx, slices.Concat(line, []byte("\n"), c.data), c.removal()...)
-	}
-	if err == nil {
-		// The reason may quote the item, so it stays out of the log.
-		s.conn.Logger().Warn("item became a dead letter", zap.String("path", s.items.Path(c.position)), zap.Int("attempts", attempts))
-		return nil
-	}
-	releaseErr := c.release(ctx)
-	if retry.Is(err, retry.Lost|retry.InDoubt) {
-		return releaseErr // if the item is still there, whoever claims it next moves it
-	}
-	return err
-}
-
-func parseLetter(node []byte) (e letterHeader, item []byte, err error) {
-	line, item, _ := bytes.Cut(node, []byte("\n"))
-	if err := json.Unmarshal(line, &e); err != nil {
-		return e, node, zkconn.Because(zkrecipes.ErrInvalidArgument, "the node is no dead letter: %w", err)
-	}
-	return e, item, nil
+	h := header{Attempts: attempts, Reason: reason[:min(len(reason), maxReason)], Priority: c.lane.priority}
+	return c.move(ctx, func(removal []zkrecipes.Op, value []byte) error {
+		err := s.dead.Append(ctx, seglog.Addition{Entries: [][]byte{h.before(value)}, With: removal, Exempt: seglog.FromAll})
+		if err == nil {
+			// The reason may quote the item, so it stays out of the log.
+			s.conn.Logger().Warn("item became a dead letter", zap.String("path", c.path), zap.Int("attempts", attempts))
+		}
+		return err
+	})
 }
 
 // DeadLetters lists the dead letters, oldest first. An error ends the list.
 func (q *Queue[T]) DeadLetters(ctx context.Context) iter.Seq2[DeadLetter[T], error] {
 	return func(yield func(DeadLetter[T], error) bool) {
-		segments, err := q.dead.Segments(ctx)
+		view, err := seglog.View{}, q.invalid
+		if err == nil {
+			view, err = q.dead.Look(ctx)
+		}
+		segments := view.Segments
 		for more := true; more && err == nil && len(segments) > 0; segments = segments[1:] {
 			more, err = q.listDead(ctx, segments[0], yield)
 		}
@@ -100,47 +83,43 @@ func (q *Queue[T]) listDead(ctx context.Context, segment int64, yield func(DeadL
 }
 
 func (q *Queue[T]) letter(position seglog.Position, node zkrecipes.Result) DeadLetter[T] {
-	e, data, err := parseLetter(node.Data)
-	letter := DeadLetter[T]{ID: int64(position), Data: data, Attempts: e.Attempts, Reason: e.Reason, Time: time.UnixMilli(node.Stat.Ctime)}
-	if letter.Err = err; err == nil {
-		var value T
-		if value, letter.Err = q.codec.Decode(data); letter.Err == nil {
-			letter.Value = value
-		}
+	h, data, err := parseHeader(node.Data)
+	letter := DeadLetter[T]{ID: int64(position), Data: data, Attempts: h.Attempts, Reason: h.Reason, Time: time.UnixMilli(node.Stat.Ctime)}
+	var value T
+	if err == nil {
+		value, err = codec.Decode(q.codec, data)
 	}
+	if err == nil {
+		letter.Value = value
+	}
+	letter.Err = err
 	return letter
 }
 
-// Requeue moves a dead letter to the end of the queue, as a new item with all
-// its attempts. It fails with zkrecipes.ErrNoNode if there is no such letter.
+// Requeue moves a dead letter to the end of the queue, as a new item with its
+// priority and all its attempts. It fails with zkrecipes.ErrNoNode if there is no such letter.
 func (q *Queue[T]) Requeue(ctx context.Context, id int64) error {
-	return q.removeLetter(ctx, "requeue", id, func(removal zkrecipes.Op) error {
-		nodes, err := q.conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.DataQuery(removal.Path))
-		if err != nil {
-			return err
-		} else if nodes[1].Err != nil {
-			return nodes[1].Err
-		}
-		_, item, err := parseLetter(nodes[1].Data)
+	return q.removeLetter(ctx, "requeue", id, func(node []byte, removal []zkrecipes.Op) error {
+		h, value, err := parseHeader(node)
 		if err != nil {
 			return err
 		}
-		return q.items.AppendWith(ctx, item, removal)
+		return q.enqueue(ctx, h.Priority, seglog.Addition{Entries: [][]byte{value}, With: removal, Exempt: seglog.FromBytes})
 	})
 }
 
 // Discard deletes a dead letter. It fails with zkrecipes.ErrNoNode if there is no such letter.
 func (q *Queue[T]) Discard(ctx context.Context, id int64) error {
-	return q.removeLetter(ctx, "discard", id, func(removal zkrecipes.Op) error {
-		_, err := q.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{removal}, AnySession: true})
+	return q.removeLetter(ctx, "discard", id, func(_ []byte, removal []zkrecipes.Op) error {
+		_, err := q.conn.Write(ctx, zkrecipes.Txn{Ops: removal, AnySession: true})
 		return err
 	})
 }
 
-func (s *store) removeLetter(ctx context.Context, verb string, id int64, commit func(removal zkrecipes.Op) error) error {
-	err := s.invalid
+func (s *store) removeLetter(ctx context.Context, verb string, id int64, commit func(node []byte, removal []zkrecipes.Op) error) error {
+	view, letter, err := s.readLetter(ctx, id)
 	if err == nil {
-		err = commit(zkrecipes.DeleteOp(s.dead.Path(seglog.Position(id)), zkrecipes.AnyVersion))
+		err = commit(letter.Data, []zkrecipes.Op{zkrecipes.DeleteOp(letter.Path, letter.Stat.Version), view.Check()})
 	}
 	if err != nil {
 		return zkconn.Named(verb, s.path, err)
@@ -149,4 +128,18 @@ func (s *store) removeLetter(ctx context.Context, verb string, id int64, commit 
 		s.conn.Logger().Warn("cannot remove an empty segment of dead letters", zap.Error(err))
 	}
 	return nil
+}
+
+func (s *store) readLetter(ctx context.Context, id int64) (view seglog.View, letter zkrecipes.Result, err error) {
+	if s.invalid != nil {
+		return view, letter, s.invalid
+	}
+	if err := s.dead.Sync(ctx); err != nil {
+		return view, letter, err
+	}
+	views, results, err := seglog.Identify(ctx, []*seglog.Log{&s.dead}, zkrecipes.DataQuery(s.dead.Path(seglog.Position(id))))
+	if err != nil {
+		return view, letter, err
+	}
+	return views[0], results[0], results[0].Err
 }

@@ -2,11 +2,14 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/codec"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -15,51 +18,77 @@ import (
 // Delivery is an item and the claim on it.
 type Delivery[T any] struct {
 	Value T
-	// ID stays the same over an item's deliveries, and grows with the order of puts.
+	// ID stays the same over an item's deliveries. Among the items of Put, it
+	// grows with their order.
 	ID int64
 	// Attempt is 1 for the first delivery. Each Nack and each lost claim adds one.
 	Attempt int
 
 	claim   *claim
-	held    context.Context
+	ctx     context.Context
 	settled atomic.Bool
 }
 
-func (q *Queue[T]) take(ctx context.Context, onLoss zkrecipes.OnLoss) (*Delivery[T], error) {
+// take returns a delivery whose claim outlasts a loss, so that its holder can wind down first.
+func (q *Queue[T]) take(ctx context.Context, from *dispatcher) (*Delivery[T], error) {
 	for q.invalid == nil {
-		c, err := q.dispatcher.await(ctx)
-		if err != nil {
-			return nil, zkconn.Named("take", q.path, err)
-		}
-		d, err := q.deliver(ctx, c, onLoss)
-		if d != nil || err != nil && !retry.Is(err, retry.Lost) {
+		d, err := retry.Value(ctx, retry.Lost, func() (*Delivery[T], error) {
+			c, err := from.await(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return q.deliver(ctx, c)
+		})
+		if d != nil || err != nil {
 			return d, zkconn.Named("take", q.path, err)
 		}
 	}
 	return nil, zkconn.Named("take", q.path, q.invalid)
 }
 
+// releasedOnLoss keeps a caller that never settles a lost delivery from blocking its item.
+func releasedOnLoss[T any](d *Delivery[T], err error) (*Delivery[T], error) {
+	if err == nil {
+		context.AfterFunc(d.ctx, func() {
+			if errors.Is(context.Cause(d.ctx), zkrecipes.ErrLost) {
+				d.claim.startRelease(spent)
+			}
+			d.claim.ended()
+		})
+	}
+	return d, err
+}
+
 // deliver returns nil, and gives up the claim, if the item is not for a caller.
-func (q *Queue[T]) deliver(ctx context.Context, c *claim, onLoss zkrecipes.OnLoss) (*Delivery[T], error) {
-	if c.attempt > q.maxAttempts {
-		return nil, c.giveUp(ctx, c.attempt-1, "its last attempt was not acknowledged")
+func (q *Queue[T]) deliver(ctx context.Context, c *claim) (*Delivery[T], error) {
+	h, data, err := c.contents(c.stored.Load())
+	d := &Delivery[T]{ID: c.id(), Attempt: h.Attempts + c.attempt, claim: c}
+	if h.ID != nil {
+		d.ID = *h.ID
 	}
-	// A codec may return its input, which a consumer may change.
-	value, err := q.codec.Decode(slices.Clone(c.data))
-	if err != nil {
-		return nil, c.giveUp(ctx, c.attempt, fmt.Sprint("cannot decode: ", err))
+	if d.Attempt > q.maxAttempts {
+		return nil, c.giveUp(ctx, d.Attempt-1, "its last attempt was not acknowledged")
 	}
-	held, err := q.conn.Hold(ctx, c.node, onLoss)
+	if err == nil {
+		// A codec may return its input, which a consumer may change.
+		d.Value, err = codec.Decode(q.codec, slices.Clone(data))
+	}
 	if err != nil {
-		go c.refund(c.node.Session().Context())
+		return nil, c.giveUp(ctx, d.Attempt, fmt.Sprint("cannot decode: ", err))
+	}
+	held, err := q.conn.Hold(ctx, c.node, zkrecipes.KeepOnLoss)
+	if err != nil {
+		c.startRelease(refunded)
 		return nil, err
 	}
-	return &Delivery[T]{Value: value, ID: int64(c.position), Attempt: c.attempt, claim: c, held: held}, nil
+	c.held = held
+	d.ctx, c.end = context.WithCancelCause(held)
+	return d, nil
 }
 
 // Context ends when the delivery is settled, and with cause zkrecipes.ErrLost
 // before another consumer can have the item.
-func (d *Delivery[T]) Context() context.Context { return d.held }
+func (d *Delivery[T]) Context() context.Context { return d.ctx }
 
 // Ack removes the item, in one transaction with any operations given. It fails
 // with zkrecipes.ErrLost if the claim has ended. If one of the operations fails,
@@ -69,7 +98,7 @@ func (d *Delivery[T]) Ack(ctx context.Context, ops ...zkrecipes.Op) error {
 	if d.settled.Load() {
 		return zkconn.Named("ack", c.store.path, ErrSettled)
 	}
-	_, err := c.store.conn.Write(ctx, zkrecipes.Txn{Ops: slices.Concat(ops, c.removal()), Session: c.node.Session()})
+	err := c.settle(ctx, len(ops), func(stored *storedItem) error { return c.write(ctx, ops, c.removal(stored)) })
 	if err == nil {
 		d.settled.Store(true)
 	}
@@ -79,52 +108,33 @@ func (d *Delivery[T]) Ack(ctx context.Context, ops ...zkrecipes.Op) error {
 // Nack gives the item back, to its old place, or makes it a dead letter if this
 // was its last attempt. If ctx ends first, the claim is released in the
 // background. After Ack, Nack or a loss it does nothing, so it can be deferred.
-func (d *Delivery[T]) Nack(ctx context.Context) error { return d.reject(ctx, "rejected") }
+func (d *Delivery[T]) Nack(ctx context.Context) error { return d.NackAfter(ctx, 0) }
 
-func (d *Delivery[T]) reject(ctx context.Context, reason string) error {
-	switch c := d.claim; {
-	case d.settled.Swap(true):
-		return nil
-	case c.attempt < c.store.maxAttempts || d.held.Err() != nil:
-		return c.release(ctx)
-	default:
-		return zkconn.Named("nack", c.store.path, c.giveUp(ctx, c.attempt, reason))
+// NackAfter is Nack, but the item comes again only after the delay, as with
+// [After]. It keeps its id, priority and count of attempts. If it cannot be
+// delayed, it is given back at once.
+func (d *Delivery[T]) NackAfter(ctx context.Context, delay time.Duration) error {
+	err := checkDelay(delay)
+	if err == nil {
+		err = d.reject(ctx, "rejected", delay)
 	}
+	return zkconn.Named("nack", d.claim.store.path, err)
 }
 
-const claimName = "claim"
-
-// claim is an ephemeral child of an item. So there is no claim on nothing, and
-// the item's metadata counts the claims, even those of consumers that crashed.
-type claim struct {
-	store    *store
-	position seglog.Position
-	node     *zkrecipes.OwnedNode
-	data     []byte
-	attempt  int
-}
-
-// attempts leaves out the claims that were refunded, each of which moved the version.
-// So does an operator's edit.
-func attempts(item zkrecipes.Stat) int { return max(int(seglog.Creations(item))-int(item.Version), 1) }
-
-func (c *claim) unclaimOps() []zkrecipes.Op {
-	return []zkrecipes.Op{c.node.Guard(), zkrecipes.DeleteOp(c.store.items.Path(c.position)+"/"+claimName, zkrecipes.AnyVersion)}
-}
-
-func (c *claim) removal() []zkrecipes.Op {
-	return append(c.unclaimOps(), zkrecipes.DeleteOp(c.store.items.Path(c.position), zkrecipes.AnyVersion))
-}
-
-func (c *claim) release(ctx context.Context) error {
-	defer c.store.dispatcher.scan.outdated.Store(true)
-	return c.store.conn.Release(ctx, c.node)
-}
-
-// refund gives an item back without using up an attempt.
-func (c *claim) refund(ctx context.Context) {
-	ops := append(c.unclaimOps(), zkrecipes.SetOp(c.store.items.Path(c.position), c.data, zkrecipes.AnyVersion))
-	// If this fails, the attempt counts and the release frees the item.
-	_, _ = c.store.conn.Write(ctx, zkrecipes.Txn{Ops: ops, Session: c.node.Session()})
-	_ = c.release(ctx)
+func (d *Delivery[T]) reject(ctx context.Context, reason string, delay time.Duration) error {
+	if d.settled.Swap(true) {
+		return nil
+	}
+	c := d.claim
+	last := d.Attempt >= c.store.maxAttempts
+	switch {
+	case d.ctx.Err() != nil || !last && delay <= 0:
+		return c.release(ctx, spent)
+	case last:
+		return c.giveUp(ctx, d.Attempt, reason)
+	}
+	h := header{ID: &d.ID, Attempts: d.Attempt, Priority: c.lane.priority}
+	return c.move(ctx, func(removal []zkrecipes.Op, value []byte) error {
+		return c.store.delay(ctx, delay, h.before(value), seglog.Addition{With: removal, Exempt: seglog.FromAll})
+	})
 }

@@ -45,7 +45,7 @@ func (f failing) Write(context.Context, zkrecipes.Txn) (zkrecipes.Commit, error)
 func TestAFailingConnIsNotHammered(t *testing.T) {
 	for name, run := range map[string]func(context.Context, *failing){
 		"consume": func(ctx context.Context, conn *failing) {
-			_ = open(conn).Consume(ctx, func(context.Context, string) error { return nil }, queue.WithWorkers(500))
+			_ = open(conn).Consume(ctx, succeed, queue.WithWorkers(500))
 		},
 		"take": func(ctx context.Context, conn *failing) { _, _ = open(conn).Take(ctx) },
 		"put":  func(ctx context.Context, conn *failing) { _ = open(conn).Put(ctx, "x") },

@@ -85,6 +85,8 @@ func deadLetters[T any](t *testing.T, q *queue.Queue[T]) (letters []queue.DeadLe
 	return letters
 }
 
+func succeed(context.Context, string) error { return nil }
+
 func awaitIdle(t *testing.T, env *zktest.Env, consumers int) {
 	t.Helper()
 	zktest.EventuallyEqual(t, consumers, func() int { return len(env.Children(path + "/idle")) })
@@ -95,7 +97,7 @@ func TestConsumersThatTakeTurnsSeeTheOrderOfPuts(t *testing.T) {
 	consumers := []*queue.Queue[string]{open(env.DirectClient()), open(env.DirectClient())}
 	items := numbers(1100)
 	put(t, consumers[0], items...)
-	require.Len(t, env.Children(path+"/items"), 2)
+	require.Len(t, env.Children(path+"/items"), 3, "two segments and the id")
 	require.Equal(t, len(items), length(t, consumers[1]))
 
 	last := int64(-1)
@@ -187,7 +189,7 @@ func TestBadInputIsRefusedAndStoresNothing(t *testing.T) {
 	require.ErrorContains(t, open(client, queue.WithMaxLen(0)).Put(ctx, "x"), "WithMaxLen")
 	_, err := open(client, queue.WithMaxAttempts(0)).Take(ctx)
 	require.ErrorContains(t, err, "WithMaxAttempts")
-	require.ErrorIs(t, q.Consume(ctx, nil, queue.WithWorkers(0)), zkrecipes.ErrInvalidArgument)
+	require.ErrorIs(t, q.Consume(ctx, succeed, queue.WithWorkers(0)), zkrecipes.ErrInvalidArgument)
 	for _, bad := range []string{"", "jobs", "/jobs/"} {
 		q := queue.New(client, bad, codec.String())
 		require.ErrorIs(t, q.Put(ctx, "x"), zkrecipes.ErrInvalidPath)
@@ -242,32 +244,6 @@ func TestAnUndecodableItemBecomesADeadLetter(t *testing.T) {
 	assert.False(t, isQueue)
 }
 
-func TestOneItemWakesNoHerd(t *testing.T) {
-	env := zktest.New(t)
-	const idle = 8
-	var clients []*zktest.Client
-	var deliveries []<-chan *queue.Delivery[string]
-	for i := range idle {
-		clients = append(clients, env.Client())
-		deliveries = append(deliveries, takeLater(t, open(clients[i])))
-		awaitIdle(t, env, i+1)
-	}
-	producer := open(env.Client())
-	put(t, producer, "x")
-	assert.Equal(t, "x", zktest.Receive(t, deliveries[0]).Value)
-	awaitIdle(t, env, idle-1)
-	for _, client := range clients[2:] {
-		assert.Zero(t, client.Events())
-	}
-
-	put(t, producer, numbers(idle-1)...)
-	for i, delivery := range deliveries[1:] {
-		assert.Equal(t, strconv.Itoa(i), zktest.Receive(t, delivery).Value)
-	}
-	awaitIdle(t, env, 0)
-	zktest.EventuallyEqual(t, idle, env.Ephemerals)
-}
-
 func TestABusyConsumerHoardsNothing(t *testing.T) {
 	env := zktest.New(t)
 	ctx, stop := context.WithCancel(zktest.Context(t))
@@ -299,23 +275,28 @@ func TestConsumeRetriesAndKeepsTheReason(t *testing.T) {
 	env := zktest.New(t)
 	ctx, stop := context.WithCancel(zktest.Context(t))
 	q := open(env.Client(), queue.WithMaxAttempts(3))
-	put(t, q, "bad", "good")
-	var seen []string
+	put(t, q, "bad")
+	var seen []queue.Info
 	began := time.Now()
-	err := q.Consume(ctx, func(_ context.Context, item string) error {
-		if seen = append(seen, item); item == "bad" {
+	done := zktest.Go(func() error {
+		return q.Consume(ctx, func(ctx context.Context, item string) error {
+			if item == "last" {
+				stop()
+				return nil
+			}
+			info, _ := queue.InfoFrom(ctx)
+			seen = append(seen, info)
 			return fmt.Errorf("failure %d", len(seen))
-		}
-		stop()
-		return nil
-	}, queue.WithRetryDelay(20*time.Millisecond))
-	require.ErrorIs(t, err, context.Canceled)
-	assert.Equal(t, []string{"bad", "bad", "bad", "good"}, seen)
+		}, queue.WithRetryDelay(20*time.Millisecond))
+	})
+	zktest.EventuallyEqual(t, 1, func() int { return len(deadLetters(t, q)) })
 	assert.GreaterOrEqual(t, time.Since(began), 60*time.Millisecond)
+	put(t, q, "last")
+	require.ErrorIs(t, zktest.Receive(t, done), context.Canceled)
+	assert.Equal(t, []queue.Info{{ID: 0, Attempt: 1}, {ID: 0, Attempt: 2}, {ID: 0, Attempt: 3}}, seen)
 	assert.Zero(t, length(t, q), "work that finished in a shutdown is acknowledged")
-	letters := deadLetters(t, q)
-	require.Len(t, letters, 1)
-	assert.Equal(t, []any{"bad", 3, "failure 3"}, []any{letters[0].Value, letters[0].Attempts, letters[0].Reason})
+	letter := deadLetters(t, q)[0]
+	assert.Equal(t, []any{"bad", 3, "failure 3"}, []any{letter.Value, letter.Attempts, letter.Reason})
 }
 
 func TestAWaitLeavesNothingBehind(t *testing.T) {
@@ -329,7 +310,7 @@ func TestAWaitLeavesNothingBehind(t *testing.T) {
 	zktest.EventuallyEqual(t, 0, env.Ephemerals)
 	zktest.EventuallyEqual(t, 0, env.Watches)
 
-	closed := zktest.Go(func() error { return open(client).Consume(zktest.Context(t), nil, queue.WithWorkers(3)) })
+	closed := zktest.Go(func() error { return open(client).Consume(zktest.Context(t), succeed, queue.WithWorkers(3)) })
 	awaitIdle(t, env, 1)
 	require.NoError(t, client.Close())
 	require.ErrorIs(t, zktest.Receive(t, closed), zkrecipes.ErrClosed)

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -12,117 +11,263 @@ import (
 )
 
 const (
-	// passLife is how long a consumer works on before it looks at the head again,
-	// where it finds the items that came back or that it leapt over.
-	passLife = 50 * time.Millisecond
+	// A consumer works on for so many times as long as its pass took to find an
+	// item, and then looks at the head again, for the items that came back or that
+	// it leapt over. So looking takes the same share of its time in any crowd.
+	passShare   = 16
+	minPassLife = 50 * time.Millisecond
+	maxPassLife = 3 * time.Second
 
 	minProbe = 8
 	maxProbe = 512
-	minLeap  = 64
-	maxLeap  = 512
+	// Small segments are listed together, up to about so many items or segments.
+	listedItems    = 256
+	listedSegments = 128
 )
 
 // scan is a pass over the queue from its head, in search of unclaimed items. It
-// holds one segment's listing at a time, however long the queue is.
+// holds about one segment's listing at a time, however long the queue is.
 type scan struct {
-	log      *seglog.Log
-	outdated atomic.Bool // the next search must begin at the head
+	store     *store
+	mover     mover
+	outdated  atomic.Bool // the next search must begin at the head
+	outranked atomic.Bool // the same, if the pass has gone beyond the plain lane
+	hint      item        // where another consumer has sent this one
 
-	segments    []int64           // not listed yet
-	candidates  []seglog.Position // may be free
-	expires     time.Time
-	thorough    bool // it has passed over nothing that was free
-	uncontended bool // nobody else seems to be at the candidates, so they need no probe
-	probed      bool // the last ones offered were seen free a moment before
+	lanes []*lane // the plain one first
+	views map[*lane]*seglog.View
+	sizes map[segment]int // as last seen; a sealed segment only shrinks
+
+	segments   []segment // not listed yet
+	candidates []item    // may be free
+	free       int       // how many of the first candidates count as free
+	passed     int       // claimed items that the pass met before its first find
+	began      time.Time
+	life       time.Duration // zero until the first search ends
+	thorough   bool          // it has passed over nothing that was free
+	rivalry
+}
+
+type segment struct {
+	lane   *lane
+	number int64
 }
 
 // next offers up to wanted items. None means that a whole pass found nothing:
 // a new one, unless a watch has covered the time since the last began.
-func (s *scan) next(ctx context.Context, wanted int, watched bool) (free []seglog.Position, err error) {
-	if !s.outdated.Swap(false) && time.Now().Before(s.expires) {
-		if free, err = s.advance(ctx, wanted); len(free) > 0 || err != nil || s.thorough && watched {
+func (s *scan) next(ctx context.Context, wanted int, watched bool) ([]item, error) {
+	if s.goesOn() {
+		free, err := s.search(ctx, wanted)
+		if len(free) > 0 || err != nil || s.thorough && watched && !s.mover.hasWork() {
 			return free, err
 		}
 	}
-	s.candidates, s.expires, s.thorough, s.uncontended = nil, time.Time{}, true, false
-	if s.segments, err = s.log.Segments(ctx); err != nil {
+	if err := s.begin(ctx, watched); err != nil {
+		s.outdated.Store(true)
 		return nil, err
 	}
-	if free, err = s.advance(ctx, wanted); err == nil {
-		s.expires = time.Now().Add(passLife)
+	if hint := s.hint; s.views[hint.lane] != nil {
+		s.resume([]item{hint}, true)
+		s.segments, s.hint, s.thorough = nil, item{}, false
 	}
-	return free, err
+	return s.search(ctx, wanted)
 }
 
-func (s *scan) advance(ctx context.Context, wanted int) ([]seglog.Position, error) {
-	s.probed = !s.uncontended
-	for free, width := 0, max(wanted, minProbe); ; {
-		if s.uncontended {
-			free = len(s.candidates)
+// goesOn also lets a pass go on whose caller ran out of time before it found
+// anything, or short calls would never get past a long stretch of claimed items.
+func (s *scan) goesOn() bool {
+	outdated, outranked := s.outdated.Swap(false), s.outranked.Swap(false)
+	if outdated || outranked && s.lanes[len(s.lanes)-1].priority < 0 {
+		return false
+	}
+	age := time.Since(s.began)
+	if s.mover.hasWork() {
+		return age < minPassLife // so a stream of due items is moved in batches
+	}
+	return age < s.life || s.life == 0 && age < maxPassLife
+}
+
+// begin starts a pass, after moving some due items into its way.
+func (s *scan) begin(ctx context.Context, watched bool) error {
+	planned := s.mover.hasWork()
+	began := time.Now()
+	if !planned {
+		if err := s.look(ctx); err != nil {
+			return err
 		}
-		var err error
-		switch {
-		case free >= wanted || free == len(s.candidates) && len(s.segments) == 0:
-			return s.candidates[:min(free, wanted)], nil
-		case free == len(s.candidates):
-			err = s.listSegment(ctx)
-		default:
-			free, err = s.probe(ctx, free, width)
-			width = min(2*width, maxProbe)
+	}
+	patience := max(s.life, minPassLife)
+	if watched {
+		patience = time.Millisecond // the other idle consumers count on this one
+	}
+	changed, err := s.mover.move(ctx, patience)
+	if err == nil && (planned || changed) {
+		began = time.Now()
+		err = s.look(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	sizes := map[segment]int{}
+	s.segments = nil
+	for _, l := range slices.SortedFunc(slices.Values(s.lanes), compareLanes) {
+		for _, number := range s.views[l].Segments {
+			next := segment{l, number}
+			s.segments = append(s.segments, next)
+			if size, known := s.sizes[next]; known {
+				sizes[next] = size
+			}
 		}
+	}
+	s.sizes, s.candidates, s.free, s.skip = sizes, nil, 0, 0
+	s.began, s.life, s.thorough, s.blind = began, 0, true, false
+	return nil
+}
+
+// look reads the directories of all lanes, in one request unless one is new.
+func (s *scan) look(ctx context.Context) error {
+	for {
+		logs := make([]*seglog.Log, len(s.lanes))
+		for i, l := range s.lanes {
+			logs[i] = l.log
+		}
+		views, stats, err := seglog.Identify(ctx, logs, s.mover.queries()...)
 		if err != nil {
-			s.outdated.Store(true)
-			return nil, err
+			return err
+		}
+		s.mover.observe(views[0], stats)
+		if found := s.store.lanesIn(views[0]); !slices.Equal(found, s.lanes) {
+			s.lanes = found
+			continue
+		}
+		s.views = map[*lane]*seglog.View{}
+		for i, l := range s.lanes {
+			s.views[l] = &views[i]
+		}
+		return nil
+	}
+}
+
+// search goes on with the pass. An error leaves it where it was.
+func (s *scan) search(ctx context.Context, wanted int) (free []item, err error) {
+	first, width := s.life == 0, max(wanted, minProbe)
+	if first {
+		width, s.passed = width+s.passed, 0
+	}
+	s.probed = !s.blind
+	for err == nil {
+		if s.blind {
+			s.free = len(s.candidates)
+		}
+		switch {
+		case s.free >= wanted || s.free == len(s.candidates) && len(s.segments) == 0:
+			if first {
+				s.life = min(max(passShare*time.Since(s.began), minPassLife), maxPassLife)
+			}
+			return s.candidates[:min(s.free, wanted)], nil
+		case s.free == len(s.candidates):
+			err = s.list(ctx)
+		default:
+			var dropped int
+			dropped, err = s.probe(ctx, min(width, maxProbe))
+			if first {
+				s.passed += dropped
+			}
+			width = min(4*width, maxProbe)
 		}
 	}
+	s.thorough = false // the next call may come much later
+	return nil, err
 }
 
-func (s *scan) listSegment(ctx context.Context) error {
-	segment := s.segments[0]
-	s.segments = s.segments[1:]
-	entries, err := s.log.Entries(ctx, segment)
-	if sealed := len(s.segments) > 0; err == nil && sealed && len(entries) == 0 {
-		return s.log.Drop(ctx, segment)
+func (s *scan) size(of segment) int {
+	if size, known := s.sizes[of]; known {
+		return size
 	}
-	s.candidates = append(s.candidates, entries...)
-	return err
+	return seglog.SegmentSize
 }
 
-// probe looks at more candidates, after those known to be free, and drops the
-// taken ones. It returns how many are known to be free now.
-func (s *scan) probe(ctx context.Context, free, width int) (int, error) {
-	end := min(free+width, len(s.candidates))
-	queries := make([]zkrecipes.Query, 0, width)
-	for _, position := range s.candidates[free:end] {
-		queries = append(queries, zkrecipes.ChildrenQuery(s.log.Path(position)))
+// list adds the next segment's items to the candidates, or those of several
+// small ones. It also asks how large the following ones are.
+func (s *scan) list(ctx context.Context) error {
+	var queries []zkrecipes.Query
+	window := s.segments[:min(len(s.segments), listedSegments)]
+	listed := 0
+	for items := 0; listed < len(window) && items < listedItems; listed++ {
+		queries = append(queries, zkrecipes.ChildrenQuery(window[listed].path()))
+		items += s.size(window[listed])
 	}
-	results, err := s.log.Read(ctx, queries...)
+	var unknown []segment
+	for _, next := range window[listed:] {
+		if _, known := s.sizes[next]; !known {
+			unknown, queries = append(unknown, next), append(queries, zkrecipes.DataQuery(next.path()))
+		}
+	}
+	results, err := s.store.items.Read(ctx, queries...)
+	if err != nil {
+		return err
+	}
+	for i, next := range unknown {
+		s.sizes[next] = int(results[listed+i].Stat.NumChildren)
+	}
+	s.segments = s.segments[listed:]
+	usedUp := map[*lane][]int64{}
+	for i, next := range window[:listed] {
+		names := results[i].Children
+		s.sizes[next] = len(names)
+		if all := s.views[next.lane].Segments; results[i].Err == nil && len(names) == 0 && next.number != all[len(all)-1] {
+			usedUp[next.lane] = append(usedUp[next.lane], next.number)
+		}
+		positions := seglog.Positions(next.number, names)
+		for _, position := range positions[min(s.skip, len(positions)):] {
+			s.candidates = append(s.candidates, item{next.lane, position})
+		}
+		s.skip = 0
+	}
+	for l, numbers := range usedUp {
+		if err := l.log.Drop(ctx, numbers...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s segment) path() string { return s.lane.log.SegmentPath(s.number) }
+
+// probe looks at more candidates, after those that count as free.
+func (s *scan) probe(ctx context.Context, width int) (dropped int, err error) {
+	results, err := s.store.items.Read(ctx, s.probes(s.free, width)...)
 	if err != nil {
 		return 0, err
 	}
-	for i, position := range s.candidates[free:end] {
+	return s.sift(results), nil
+}
+
+func (s *scan) probes(from, width int) (queries []zkrecipes.Query) {
+	for _, candidate := range s.candidates[from:min(from+width, len(s.candidates))] {
+		queries = append(queries, zkrecipes.ChildrenQuery(candidate.node()))
+	}
+	return queries
+}
+
+// sift takes the results of probes from s.free on, and drops the candidates that are taken.
+func (s *scan) sift(results []zkrecipes.Result) (dropped int) {
+	end := s.free + len(results)
+	for i, candidate := range s.candidates[s.free:end] {
 		if results[i].Err == nil && !slices.Contains(results[i].Children, claimName) {
-			s.candidates[free] = position
-			free++
+			s.candidates[s.free] = candidate
+			s.free++
 		}
 	}
-	s.candidates = slices.Delete(s.candidates, free, end)
-	return free, nil
+	s.candidates = slices.Delete(s.candidates, s.free, end)
+	return end - s.free
 }
 
-// won records that the items on offer were claimed.
-func (s *scan) won(count int) { s.candidates, s.uncontended = s.candidates[count:], true }
-
-// lost records that one of the items on offer was taken. If that happened just
-// now, a rival is at the same spot and would be again, so the scan leaps ahead.
-func (s *scan) lost(count int) {
-	if s.uncontended = false; s.probed {
-		reach := min(minLeap+8*count, maxLeap, len(s.candidates))
-		s.candidates, s.thorough = s.candidates[rand.IntN(reach):], false
-	}
-}
+// hasMore reports whether the pass has anything left to look at.
+func (s *scan) hasMore() bool { return len(s.candidates) > 0 || len(s.segments) > 0 }
 
 // resume continues a pass that found nothing with the items that have turned up since.
-func (s *scan) resume(items []seglog.Position, surelyFree bool) {
-	s.candidates, s.uncontended, s.expires = items, surelyFree, time.Now().Add(passLife)
+func (s *scan) resume(items []item, surelyFree bool) {
+	s.candidates, s.free, s.blind = items, 0, surelyFree
+	s.began, s.life = time.Now(), max(s.life, minPassLife)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,21 +11,21 @@ import (
 	"github.com/zkrecipes/zkrecipes/pubsub"
 )
 
-// The widest retention that a topic accepts.
-const (
-	forever      = 100 * 365 * 24 * time.Hour
-	mostMessages = 10_000_000
-)
-
 func (a *app) pubCommand() *cobra.Command {
 	var maxAge time.Duration
 	var maxMessages int
 	command := a.sendCommand(spec{
 		use: "pub PATH [MESSAGE...]", short: "Publish messages to a topic",
-		long: "Publishers remove old messages, but zkr cannot know what a topic's owner wants\nkept, so it leaves ten million unless given --max-age or --max-messages.",
+		long: "The topic's stored retention applies. --max-age and --max-messages are stored\nwith the topic, for all publishers, unless it has wider ones.",
 	}, func(path string) sender {
-		return pubsub.New(a.client, path, codec.Bytes(),
-			pubsub.WithMaxAge(cmp.Or(maxAge, forever)), pubsub.WithMaxMessages(cmp.Or(maxMessages, mostMessages))).Publish
+		var options []pubsub.Option
+		if maxAge != 0 {
+			options = append(options, pubsub.WithMaxAge(maxAge))
+		}
+		if maxMessages != 0 {
+			options = append(options, pubsub.WithMaxMessages(maxMessages))
+		}
+		return pubsub.New(a.client, path, codec.Bytes(), options...).Publish
 	})
 	command.Flags().DurationVar(&maxAge, "max-age", 0, "remove messages that are older")
 	command.Flags().IntVar(&maxMessages, "max-messages", 0, "remove the oldest messages beyond this many")

@@ -256,3 +256,6 @@ func (w *Writer) Leave(ctx context.Context) {
 	}
 	w.left(ctx)
 }
+
+// Contended reports whether somebody waited when the writer last saw the line.
+func (w *Writer) Contended() bool { return w.line.waiters > 0 }

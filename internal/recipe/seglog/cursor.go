@@ -15,29 +15,37 @@ const (
 	readAheadBytes = 4 << 20
 )
 
-// Entry is one step of a cursor.
-type Entry struct {
-	// Gap says that this is no entry: some were removed unread, and Position is where the log goes on.
-	Gap      bool
+// Place is a position in one log, and in no later one at its path.
+type Place struct {
 	Position Position
-	Data     []byte
-	Time     time.Time
+	// Created is [View.Created], which is 0 before the log exists.
+	Created int64
 }
 
-// Cursor reads in order a log that loses entries only to Trim. It lists nothing:
-// entries are numbered without holes, and a segment's metadata tells both how
-// many there are and whether that number is final.
+// Entry is one step of a cursor.
+type Entry struct {
+	Place
+	// Gap says that this is no entry: some were removed unread, and Position is where the log goes on.
+	Gap  bool
+	Data []byte
+	Time time.Time
+}
+
+// Cursor reads a log in order. It lists only when something is missing: entries
+// are numbered without holes, and a segment's metadata tells both how many there
+// are and whether that number is final.
 type Cursor struct {
 	log       *Log
 	next      Position
+	created   int64
 	segment   extent // as last read; its czxid is zero before that
 	readAhead int
 	seal      *zkrecipes.Watcher // on the segment; nil until a wait needs it
 }
 
 // Cursor returns a cursor whose first entry is the one at from. Close it after use.
-func (l *Log) Cursor(from Position) *Cursor {
-	return &Cursor{log: l, next: from, readAhead: firstReadAhead}
+func (l *Log) Cursor(from Place) *Cursor {
+	return &Cursor{log: l, next: from.Position, created: from.Created, readAhead: firstReadAhead}
 }
 
 // Close removes the cursor's watch. The cursor can be used again.
@@ -60,7 +68,7 @@ func (c *Cursor) Next(ctx context.Context) (entries []Entry, err error) {
 		case c.next < c.segment.end():
 			entries, err = c.fetch(ctx, min(int(c.segment.end()-c.next), c.readAhead))
 		case c.segment.sealed():
-			c.moveTo(at(c.next.segment()+1, 0))
+			c.moveTo(at(c.next.Segment()+1, 0))
 		default:
 			entries, err = c.await(ctx)
 		}
@@ -69,35 +77,37 @@ func (c *Cursor) Next(ctx context.Context) (entries []Entry, err error) {
 }
 
 func (c *Cursor) segmentQuery() zkrecipes.Query {
-	return zkrecipes.DataQuery(c.log.segmentPath(c.next.segment()))
+	return zkrecipes.DataQuery(c.log.SegmentPath(c.next.Segment()))
 }
 
-// observe reports false if the segment is not the one that the cursor was in.
-func (c *Cursor) observe(found zkrecipes.Result) bool {
-	now := extent{c.next.segment(), found.Stat}
-	if found.Err != nil || c.replacedBy(now) {
+// observe takes the segment and then the log's directory, and reports false if
+// they are not those that the cursor was in.
+func (c *Cursor) observe(results []zkrecipes.Result) bool {
+	segment, dir := results[0], results[1]
+	now := extent{c.next.Segment(), segment.Stat}
+	if segment.Err != nil || dir.Stat.Czxid != c.created || c.replacedBy(now) || checkFormat(c.log.Dir, c.log.Kind, string(dir.Data)) != nil {
 		return false
 	}
 	c.segment = now
 	return true
 }
 
-// replacedBy reports whether the log has been deleted and begun again.
+// replacedBy reports whether the segment has been deleted and begun again.
 func (c *Cursor) replacedBy(now extent) bool {
 	known := c.segment.stat.Czxid
 	return now.end() < c.next || known != 0 && known != now.stat.Czxid
 }
 
 func (c *Cursor) fetch(ctx context.Context, count int) ([]Entry, error) {
-	queries := make([]zkrecipes.Query, count, count+1)
+	queries := make([]zkrecipes.Query, count, count+2)
 	for i := range queries {
 		queries[i] = zkrecipes.DataQuery(c.log.Path(c.next + Position(i)))
 	}
-	results, err := c.log.Read(ctx, append(queries, c.segmentQuery())...)
+	results, err := c.log.Read(ctx, append(queries, c.segmentQuery(), zkrecipes.DataQuery(c.log.Dir))...)
 	if err != nil {
 		return nil, err
 	}
-	if !c.observe(results[count]) || results[0].Err != nil {
+	if !c.observe(results[count:]) || results[0].Err != nil {
 		return c.reorient(ctx)
 	}
 	entries, largest := make([]Entry, 0, count), 1
@@ -105,7 +115,7 @@ func (c *Cursor) fetch(ctx context.Context, count int) ([]Entry, error) {
 		if found.Err != nil {
 			break
 		}
-		entries = append(entries, Entry{Position: c.next, Data: found.Data, Time: time.UnixMilli(found.Stat.Ctime)})
+		entries = append(entries, Entry{Place: Place{c.next, c.created}, Data: found.Data, Time: time.UnixMilli(found.Stat.Ctime)})
 		c.next, largest = c.next+1, max(largest, len(found.Data))
 	}
 	c.readAhead = max(min(2*c.readAhead, maxReadAhead, readAheadBytes/largest), 1)
@@ -121,36 +131,24 @@ func (c *Cursor) await(ctx context.Context) ([]Entry, error) {
 		c.seal = zkrecipes.NewWatcher()
 		segment = segment.Watched(c.seal)
 	}
-	results, err := c.log.Read(ctx, zkrecipes.StatQuery(c.log.Path(c.next)).Watched(arrival), segment)
+	results, err := c.log.Read(ctx, zkrecipes.StatQuery(c.log.Path(c.next)).Watched(arrival), segment, zkrecipes.DataQuery(c.log.Dir))
 	if err != nil {
 		c.Close()
 		return nil, err
 	}
-	if !c.observe(results[1]) {
+	if !c.observe(results[1:]) {
 		c.Close()
-		if c.next != 0 || c.segment.stat.Czxid != 0 {
-			return c.reorient(ctx)
-		}
-		// Nothing was ever appended, unless the first segment has come and gone.
-		if segments, err := c.log.Segments(ctx); err != nil {
-			return nil, err
-		} else if len(segments) > 0 {
-			return c.reorient(ctx)
-		}
-	} else if c.next < c.segment.end() || c.segment.sealed() {
-		return nil, nil
+		return c.reorient(ctx)
 	}
-
-	var sealed <-chan struct{}
-	if c.seal != nil {
-		sealed = c.seal.Ready()
+	if c.next < c.segment.end() || c.segment.sealed() {
+		return nil, nil
 	}
 	select {
 	case <-arrival.Ready():
-		if events, _ := arrival.Take(); len(events) > 0 && c.segment.stat.Czxid != 0 {
+		if events, _ := arrival.Take(); len(events) > 0 {
 			return c.fetch(ctx, 1)
 		}
-	case <-sealed:
+	case <-c.seal.Ready():
 		c.Close()
 	case <-ctx.Done():
 		return nil, zkconn.Ended(ctx)
@@ -158,39 +156,43 @@ func (c *Cursor) await(ctx context.Context) ([]Entry, error) {
 	return nil, nil
 }
 
-// reorient is for when something is missing. It reports a gap unless that was only a server that lagged.
+// reorient is for when something is missing. It reports a gap unless that was
+// only a server that lagged, or a log that had yet to begin.
 func (c *Cursor) reorient(ctx context.Context) ([]Entry, error) {
-	extents, err := c.log.survey(ctx)
+	s, err := c.log.Survey(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var resume Position
-	if i := slices.IndexFunc(extents, func(e extent) bool { return e.number == c.next.segment() }); i >= 0 && !c.replacedBy(extents[i]) {
-		c.segment = extents[i]
-		if c.next == c.segment.end() {
-			return nil, nil
-		}
-		entry, err := c.log.readLast(ctx, zkrecipes.StatQuery(c.log.Path(c.next)))
-		if err != nil || entry.Err == nil {
-			return nil, err
-		}
-		if resume, err = c.nextPresent(ctx, extents[i:]); err != nil {
-			return nil, err
-		}
-	} else if i < 0 && len(extents) > 0 && extents[len(extents)-1].end() > c.next {
-		resume = firstFrom(extents, c.next)
-	} else if len(extents) > 0 {
-		resume = firstFrom(extents, 0) // the log was deleted and begun again
+	i := slices.IndexFunc(s.extents, func(e extent) bool { return e.number == c.next.Segment() })
+	anotherLog := s.Created() != c.created && (c.created != 0 || c.next != 0)
+	if len(s.extents) == 0 && !anotherLog {
+		return nil, c.awaitSegment(ctx)
+	}
+	restarted := anotherLog || c.next > s.End() || i >= 0 && c.replacedBy(s.extents[i])
+	from := c.next
+	if restarted {
+		from = 0
+	}
+	resume, err := s.First(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	c.created = s.Created()
+	if !restarted && i >= 0 && (resume == c.next || c.next == s.extents[i].end()) {
+		c.segment = s.extents[i]
+		return nil, nil
 	}
 	c.moveTo(resume)
-	return []Entry{{Gap: true, Position: resume}}, nil
+	return []Entry{{Gap: true, Place: Place{resume, c.created}}}, nil
 }
 
-// nextPresent lists the segment, since an operator may have deleted an entry from its middle.
-func (c *Cursor) nextPresent(ctx context.Context, extents []extent) (Position, error) {
-	present, err := c.log.Entries(ctx, c.next.segment())
-	if i, _ := slices.BinarySearch(present, c.next); i < len(present) {
-		return present[i], nil
+// awaitSegment returns when the log may have a segment.
+func (c *Cursor) awaitSegment(ctx context.Context) error {
+	watcher := zkrecipes.NewWatcher()
+	defer watcher.Close()
+	results, err := c.log.Read(ctx, zkrecipes.StatQuery(c.log.Dir).Watched(watcher), zkrecipes.ChildrenQuery(c.log.Dir).Watched(watcher))
+	if err != nil || len(c.log.listingOf(results[1].Children).Segments) > 0 {
+		return err
 	}
-	return firstFrom(extents, extents[0].end()), err
+	return watcher.Wait(ctx)
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,9 +16,19 @@ import (
 
 func TestMain(m *testing.M) { zktest.Main(m) }
 
-func open(conn zkrecipes.Conn) *Log { return &Log{Conn: conn, Dir: "/log", Kind: "test"} }
+func open(conn zkrecipes.Conn) *Log {
+	log := &Log{Conn: conn, Dir: "/log", Kind: "test"}
+	log.Account = &Account{Root: log, Path: "/settings"}
+	return log
+}
 
-func entries(n int) [][]byte { return slices.Repeat([][]byte{[]byte("x")}, n) }
+func segments(env *zktest.Env) []string {
+	return slices.DeleteFunc(env.Children("/log"), func(name string) bool { return len(name) != segmentDigits })
+}
+
+func entry(text string) Addition { return Addition{Entries: [][]byte{[]byte(text)}} }
+
+func entries(n int) Addition { return Addition{Entries: slices.Repeat([][]byte{[]byte("x")}, n)} }
 
 func TestASlowProducerNeverWritesBehindTheReaders(t *testing.T) {
 	for name, c := range map[string]struct{ started, removed bool }{
@@ -34,12 +43,15 @@ func TestASlowProducerNeverWritesBehindTheReaders(t *testing.T) {
 				require.NoError(t, quick.Append(ctx, entries(1)))
 			}
 			held := slow.HoldRequest(faults.Creates("/log/"))
-			outcome := zktest.Go(func() error { return open(slow).Append(ctx, [][]byte{[]byte("slow")}) })
+			outcome := zktest.Go(func() error { return open(slow).Append(ctx, entry("slow")) })
 			zktest.Receive(t, held.Arrived())
 			require.NoError(t, quick.Append(ctx, entries(SegmentSize)))
 			require.NoError(t, quick.Append(ctx, entries(2)))
 			if c.removed {
-				require.NoError(t, quick.Trim(ctx, 1, time.Time{}))
+				s, err := quick.Survey(ctx)
+				require.NoError(t, err)
+				_, err = s.Trim(ctx, at(1, 1))
+				require.NoError(t, err)
 			}
 			held.Release()
 			require.NoError(t, zktest.Receive(t, outcome))
@@ -64,9 +76,9 @@ func TestDirectoriesStayBoundedUnderACrowd(t *testing.T) {
 	}
 	crowd.Wait()
 	total := 0
-	for _, segment := range env.Children("/log") {
+	for _, segment := range segments(env) {
 		size := len(env.Children("/log/" + segment))
-		assert.LessOrEqual(t, size, SegmentSize+producers*maxMergedEntries)
+		assert.LessOrEqual(t, size, SegmentSize+producers*maxMergedOps)
 		total += size
 	}
 	assert.Equal(t, producers*callers, total)
@@ -78,7 +90,7 @@ func TestShortLivedProducersSealSegmentsToo(t *testing.T) {
 	for range 3 {
 		require.NoError(t, open(client).Append(ctx, entries(SegmentSize/2)))
 	}
-	assert.Len(t, env.Children("/log"), 2)
+	assert.Len(t, segments(env), 2)
 }
 
 func TestACallerThatLeavesDoesNotHarmThoseMergedWithIt(t *testing.T) {
@@ -87,7 +99,7 @@ func TestACallerThatLeavesDoesNotHarmThoseMergedWithIt(t *testing.T) {
 	log := open(client)
 	require.NoError(t, log.Append(ctx, entries(1)))
 	appendLater := func(ctx context.Context, text string) <-chan error {
-		return zktest.Go(func() error { return log.Append(ctx, [][]byte{[]byte(text)}) })
+		return zktest.Go(func() error { return log.Append(ctx, entry(text)) })
 	}
 	first := client.HoldRequest(faults.Creates("/log/"))
 	blocker := appendLater(ctx, "blocker")
@@ -140,20 +152,24 @@ func TestADirectoryOfAnothersIsLeftAlone(t *testing.T) {
 	assert.Equal(t, []string{"/log"}, env.Nodes())
 }
 
-func TestALogWhoseSegmentsWereDeleted(t *testing.T) {
+func TestALogWhoseSegmentsWereDeletedUsesNoPositionTwice(t *testing.T) {
 	env, ctx := zktest.New(t), zktest.Context(t)
 	client := env.Client()
 	log := open(client)
 	require.NoError(t, log.Append(ctx, entries(SegmentSize)))
 	require.NoError(t, log.Append(ctx, entries(1)))
-	require.NoError(t, client.DeleteAll(ctx, log.segmentPath(1)))
-	require.ErrorContains(t, log.Append(ctx, entries(1)), "deleted the segment after it")
-	require.NoError(t, client.DeleteAll(ctx, log.segmentPath(0)))
-	require.NoError(t, log.Append(ctx, entries(1)))
+	for _, deleted := range []int{1, 2} {
+		before := segments(env)
+		for _, name := range before[len(before)-deleted:] {
+			require.NoError(t, client.DeleteAll(ctx, "/log/"+name))
+		}
+		require.NoError(t, log.Append(ctx, entries(1)))
+		assert.Greater(t, slices.Max(segments(env)), slices.Max(before))
+	}
 }
 
 func TestTheNumberOfSegmentsIsBounded(t *testing.T) {
-	_, _, err := open(nil).fence(&tail{end: at(MaxSegments, SegmentSize), segments: MaxSegments})
+	_, _, err := open(nil).fence(&tail{end: at(MaxSegments, SegmentSize), segments: MaxSegments}, 1)
 	require.ErrorIs(t, err, ErrFull)
 }
 
