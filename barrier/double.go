@@ -1,7 +1,6 @@
 package barrier
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -64,10 +63,10 @@ func (d *Double) enter(ctx context.Context) error {
 		if !last.leaveCalled {
 			return ErrEntered
 		}
-		if err := last.awaitLeft(ctx); err != nil {
+		if err := await(ctx, last.left); err != nil {
 			return err
 		}
-		d.unpin(last)
+		last.abandon()
 	}
 	r, err := waitline.Contend(ctx, d.conn, func(session *zkrecipes.Session) (*round, error) { return d.queue(ctx, session) })
 	d.round.Store(r)
@@ -103,16 +102,11 @@ func (d *Double) leave(ctx context.Context) error {
 	}
 	r.leaveCalled = true
 	r.leave()
-	if err := r.awaitLeft(ctx); err != nil {
+	if err := await(ctx, r.over); err != nil {
 		return err
 	}
-	tally, err := d.awaitOthers(ctx, r)
-	if err != nil {
-		return err
-	}
-	d.unpin(r)
 	d.round.Store(nil)
-	return cmp.Or(r.err, d.checkTally(r, tally))
+	return r.outcome
 }
 
 // awaitOthers watches one member at a time: the last to come, as likely the last

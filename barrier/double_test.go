@@ -316,3 +316,13 @@ func TestARoundMayHaveMembersOfTheFirstLayout(t *testing.T) {
 		succeed(t, leaving)
 	}
 }
+
+func TestAMemberThatStopsWaitingLeavesNothingOnceTheOthersAreOut(t *testing.T) {
+	ctx, env := zktest.Context(t), zktest.New(t)
+	impatient, other := fullRound(t, env)
+	require.ErrorIs(t, briefly(t, impatient.Leave), context.DeadlineExceeded)
+	require.NoError(t, other.Leave(ctx))
+	zktest.EventuallyEqual(t, 0, env.Ephemerals)
+	env.SweepContainers(path)
+	require.NoError(t, impatient.Leave(ctx), "it has kept the outcome")
+}

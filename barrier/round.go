@@ -1,6 +1,7 @@
 package barrier
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -39,9 +40,11 @@ type round struct {
 	leaveCalled bool
 	leaving     context.Context // ends with the first Leave, or the session
 	leave       context.CancelFunc
-	left        chan struct{} // closed when the fields below are final
+	abandon     context.CancelFunc // stops the wait for the others
 	pin         *zkrecipes.OwnedNode
-	err         error
+	left        chan struct{} // closed when the member is out
+	over        chan struct{} // closed when all are, and outcome is set
+	outcome     error
 }
 
 // begin holds the member's node, which stays after a loss until the member leaves.
@@ -51,14 +54,27 @@ func (d *Double) begin(ctx context.Context, r *round) (err error) {
 		return err
 	}
 	r.leaving, r.leave = context.WithCancel(r.node.Session().Context())
-	r.left = make(chan struct{})
-	go d.stay(r.node.Session().Context(), r)
+	r.left, r.over = make(chan struct{}), make(chan struct{})
+	ctx, r.abandon = context.WithCancel(context.WithoutCancel(ctx))
+	go d.seeThrough(ctx, r)
 	return nil
 }
 
-// stay makes the member's writes, so that they outlast a Leave that stops waiting.
-func (d *Double) stay(ctx context.Context, r *round) {
-	defer close(r.left)
+// seeThrough does the member's part from here on, so that it outlasts a Leave that stops waiting.
+func (d *Double) seeThrough(ctx context.Context, r *round) {
+	defer close(r.over)
+	defer r.abandon()
+	leaveErr := d.stay(r.node.Session().Context(), r)
+	close(r.left)
+	tally, err := retry.Value(ctx, retry.Unapplied, func() (zkrecipes.Result, error) { return d.awaitOthers(ctx, r) })
+	r.outcome = cmp.Or(err, leaveErr, d.checkTally(r, tally))
+	if r.pin != nil {
+		_ = d.conn.Release(r.leaving, r.pin) // that context has ended, so this only starts the delete
+	}
+}
+
+// stay returns when the member is out.
+func (d *Double) stay(ctx context.Context, r *round) error {
 	select {
 	case <-r.leaving.Done():
 	case <-time.After(zkconn.EvidenceLife):
@@ -66,20 +82,18 @@ func (d *Double) stay(ctx context.Context, r *round) {
 		_ = d.writePinned(ctx, r)
 		<-r.leaving.Done()
 	}
-	if r.counted > 0 {
-		guard := r.node.Guard()
-		guard.Path = r.path
-		r.err = d.writePinned(ctx, r, guard, zkrecipes.DeleteOp(r.path, zkrecipes.AnyVersion))
-	}
+	guard := r.node.Guard()
+	guard.Path = r.path
+	err := d.writePinned(ctx, r, guard, zkrecipes.DeleteOp(r.path, zkrecipes.AnyVersion))
 	releaseErr := retry.Do(ctx, retry.Outage, func() error { return d.conn.Release(ctx, r.node) })
-	if r.node.Lost() || retry.Is(r.err, retry.Lost|retry.Interrupted) {
-		r.err = zkconn.Because(zkrecipes.ErrLost, "the member was cut off inside the barrier, so the others may not have waited")
-	} else if r.err == nil {
-		r.err = releaseErr
+	if r.node.Lost() || retry.Is(err, retry.Lost|retry.Interrupted) {
+		return zkconn.Because(zkrecipes.ErrLost, "the member was cut off inside the barrier, so the others may not have waited")
 	}
+	return cmp.Or(err, releaseErr)
 }
 
 // writePinned pins the tally unless that is done. With the operations of a leave, it also counts that.
+// In a round without a tally it does nothing, and the release is the leave.
 func (d *Double) writePinned(ctx context.Context, r *round, leave ...zkrecipes.Op) error {
 	if r.counted == 0 {
 		return nil
@@ -100,18 +114,11 @@ func (d *Double) writePinned(ctx context.Context, r *round, leave ...zkrecipes.O
 	return err
 }
 
-func (r *round) awaitLeft(ctx context.Context) error {
+func await(ctx context.Context, done <-chan struct{}) error {
 	select {
-	case <-r.left:
+	case <-done:
 		return nil
 	case <-ctx.Done():
 		return zkconn.Ended(ctx)
-	}
-}
-
-// unpin does not wait for the delete. The round's writes must have ended.
-func (d *Double) unpin(r *round) {
-	if r.pin != nil {
-		_ = d.conn.Release(r.leaving, r.pin)
 	}
 }

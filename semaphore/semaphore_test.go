@@ -127,7 +127,8 @@ func TestEveryFreePermitIsUsedAndNoMore(t *testing.T) {
 					}
 					return nil
 				})
-				if cancel(); !errors.Is(err, context.Canceled) {
+				cancel()
+				if !errors.Is(err, context.Canceled) {
 					assert.NoError(t, err)
 				}
 			}
@@ -135,7 +136,8 @@ func TestEveryFreePermitIsUsedAndNoMore(t *testing.T) {
 	}
 	var holders []chan struct{}
 	for i := range grants {
-		if holders = append(holders, zktest.Receive(t, entered)); len(holders) == permits {
+		holders = append(holders, zktest.Receive(t, entered))
+		if len(holders) == permits {
 			for range 1 + i%3 {
 				leaver := i % len(holders)
 				close(holders[leaver])

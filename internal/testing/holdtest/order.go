@@ -142,7 +142,8 @@ var orderCases = map[string]func(*Scene){
 						_, err := clients[0].Read(s.Ctx, zkrecipes.StatQuery("/"))
 						return err
 					})
-					if cancel(); !errors.Is(err, context.Canceled) {
+					cancel()
+					if !errors.Is(err, context.Canceled) {
 						assert.NoError(s.T, err)
 					}
 				}
