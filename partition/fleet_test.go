@@ -28,7 +28,7 @@ func TestMain(m *testing.M) { zktest.Main(m) }
 
 // fleet runs members, and fails the test if a part has two owners or a token does not rise.
 type fleet struct {
-	t     *testing.T
+	t     testing.TB
 	parts int
 	// windDown is how long a function goes on after its context has ended.
 	windDown time.Duration
@@ -43,7 +43,7 @@ type fleet struct {
 	lastStart time.Time
 }
 
-func newFleet(t *testing.T, parts int) *fleet {
+func newFleet(t testing.TB, parts int) *fleet {
 	return &fleet{t: t, parts: parts, owners: map[int]string{}, last: map[int]string{}, tokens: map[int]int64{}}
 }
 

@@ -18,16 +18,20 @@ import (
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
-// createsPerWrite keeps a transaction small enough, also with the longest paths.
-const createsPerWrite = 128
+const (
+	// createsPerWrite keeps a transaction small enough, also with the longest paths.
+	createsPerWrite    = 128
+	startsPerRoundTrip = 32
+)
 
 // member is one call of Run.
 type member struct {
 	*Set
-	conn    zkrecipes.Conn
-	name    string
-	workers *workers
-	plan    plan // the last one seen, from which a deleted one is restored
+	conn     zkrecipes.Conn
+	name     string
+	workers  *workers
+	plan     plan // the last one seen, from which a deleted one is restored
+	planZxid int64
 }
 
 func (s *Set) run(ctx context.Context, name string, work func(context.Context, Part) error) error {
@@ -99,8 +103,8 @@ func (m *member) step(ctx context.Context, own zkrecipes.Result, watcher *zkreci
 	if err != nil {
 		return nil, err
 	}
-	if found.Err == nil {
-		if err := m.adopt(found.Data); err != nil {
+	if found.Err == nil && found.Stat.Mzxid != m.planZxid {
+		if err := m.adopt(found); err != nil {
 			return nil, err
 		}
 	}
@@ -120,19 +124,36 @@ func (m *member) step(ctx context.Context, own zkrecipes.Result, watcher *zkreci
 			return nil, err
 		}
 	}
-	m.workers.keep(m.plan.Shares[m.name].Parts)
-	return graceEnds, nil
+	return graceEnds, m.start(ctx, m.workers.keepOnly(m.plan.Shares[m.name].Parts), watcher)
 }
 
-func (m *member) adopt(data []byte) error {
-	stored, err := decodePlan(m.child(planNode), data)
+// start takes parts about as fast as their last owner can release them, since
+// asking for one that is still held costs four times the requests. After a change
+// it leaves the rest to the next step.
+func (m *member) start(ctx context.Context, indexes []int, watcher *zkrecipes.Watcher) error {
+	for i, index := range indexes {
+		if i > 0 && i%startsPerRoundTrip == 0 {
+			if len(watcher.Ready()) > 0 {
+				return nil
+			}
+			if _, err := m.conn.Read(ctx, zkrecipes.SyncQuery()); err != nil {
+				return err
+			}
+		}
+		m.workers.start(index)
+	}
+	return nil
+}
+
+func (m *member) adopt(found zkrecipes.Result) error {
+	stored, err := decodePlan(m.child(planNode), found.Data)
 	if err != nil {
 		return err
 	}
 	if stored.Parts != m.parts {
 		return zkconn.Because(ErrMismatch, "this member has %d parts, but the path has %d; to change that, stop all members and delete the path", m.parts, stored.Parts)
 	}
-	m.plan = stored
+	m.plan, m.planZxid = stored, found.Stat.Mzxid
 	return nil
 }
 

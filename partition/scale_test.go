@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/partition"
 )
 
@@ -143,5 +145,22 @@ func TestTenTimesThePartsCostAtMostTwelveTimesAsMuch(t *testing.T) {
 	for measure := range small {
 		t.Logf("%s: %.0f and %.0f, %.1f times", measure, small[measure], large[measure], large[measure]/small[measure])
 		require.LessOrEqual(t, large[measure], 12*small[measure], measure)
+	}
+}
+
+// BenchmarkFiveMembersJoin uses only the clients' CPU if the server is a real one.
+func BenchmarkFiveMembersJoin(b *testing.B) {
+	for _, parts := range []int{300, 3000} {
+		b.Run(fmt.Sprint("parts=", parts), func(b *testing.B) {
+			env := zktest.New(b)
+			for b.Loop() {
+				f := newFleet(b, parts)
+				for i := range 5 {
+					f.start(env.DirectClient(), fmt.Sprint(i))
+					zktest.EventuallyEqual(b, fmt.Sprint(slices.Repeat([]int{parts / (i + 1)}, i+1)), f.loads)
+				}
+				f.stopAll()
+			}
+		})
 	}
 }

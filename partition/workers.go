@@ -13,7 +13,7 @@ import (
 
 var errReturnedEarly = errors.New("the function returned before its context ended")
 
-// workers runs one member's parts. Only the member's own goroutine calls keep.
+// workers runs one member's parts. Only the member's own goroutine starts and stops them.
 type workers struct {
 	set    *Set
 	name   string
@@ -30,14 +30,14 @@ type worker struct {
 	done chan struct{}
 }
 
-// keep starts the wanted parts that do not run, and stops the others that do.
-func (w *workers) keep(indexes []int) {
+// keepOnly stops the parts that are not wanted, and returns the wanted ones that do not run.
+func (w *workers) keepOnly(indexes []int) (missing []int) {
 	wanted := make(map[int]bool, len(indexes))
 	for _, index := range indexes {
-		wanted[index] = true
-		if last := w.byPart[index]; 0 <= index && index < w.set.parts && (last == nil || last.stop == nil) {
-			w.byPart[index] = w.start(index, last)
+		if last := w.byPart[index]; 0 <= index && index < w.set.parts && !wanted[index] && (last == nil || last.stop == nil) {
+			missing = append(missing, index)
 		}
+		wanted[index] = true
 	}
 	for index, running := range w.byPart {
 		if !wanted[index] && running.stop != nil {
@@ -45,9 +45,11 @@ func (w *workers) keep(indexes []int) {
 			running.stop = nil
 		}
 	}
+	return missing
 }
 
-func (w *workers) start(index int, last *worker) *worker {
+func (w *workers) start(index int) {
+	last := w.byPart[index]
 	ctx, stop := context.WithCancel(w.life)
 	done := make(chan struct{})
 	w.all.Go(func() {
@@ -59,7 +61,7 @@ func (w *workers) start(index int, last *worker) *worker {
 			w.fail(err)
 		}
 	})
-	return &worker{stop: stop, done: done}
+	w.byPart[index] = &worker{stop: stop, done: done}
 }
 
 // own runs a part again and again, until ctx ends or its lock cannot be had.
