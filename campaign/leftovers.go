@@ -22,6 +22,7 @@ var lasting = map[string]int{
 	"mixed-lock": 1, "mixed-rwlock": 1,
 	"twophase": 4 + history.Processes,
 	"group":    1, "discovery": 2,
+	"partition": 7, "cron": 2,
 	"queue":  8,
 	"pubsub": history.Retained + 2500, // whole segments go, of about a thousand messages
 }

@@ -54,6 +54,33 @@ var sabotages = []sabotage{
 		exposedBy: lostReplies,
 		breaks:    check.Exclusion,
 	},
+	{
+		name: "slot", // take a number without a look at older claims to it
+		file: "slot/acquire.go",
+		edits: map[string]string{
+			"return a.claim(ctx, number)":                               "return a.claim(ctx, number/2)",
+			"if now.holders[number].name != zpath.Base(created.Path) {": "if zpath.Base(created.Path) == \"\" {",
+		},
+		exposedBy: lostReplies,
+		breaks:    check.Exclusion,
+	},
+	{
+		name: "partition", // start a part on the plan's word, without waiting for its last owner
+		file: "partition/workers.go",
+		edits: map[string]string{
+			"/lock\"\n": "/lock\"\n\"github.com/zkrecipes/zkrecipes/rwlock\"\n",
+			"lock.New(conn, path, lock.WithData([]byte(w.name)))": "rwlock.New(conn, path, rwlock.WithData([]byte(w.name))).Reader()",
+		},
+		exposedBy: lostReplies,
+		breaks:    check.Guards,
+	},
+	{
+		name:      "cron", // record only some ticks when their function returns
+		file:      "cron/runner.go",
+		edits:     map[string]string{"s.Last, s.Unfinished = run, Run{}": "s.Unfinished = Run{}\nif now.UnixMilli()%2 == 0 {\ns.Last = run\n}"},
+		exposedBy: lostReplies,
+		breaks:    check.Ticks,
+	},
 	{name: "zklock", clientArgs: []string{"-stock-lock"}, exposedBy: expiry, breaks: check.Exclusion},
 }
 

@@ -25,6 +25,7 @@ const (
 	PubSub       Rule = "pubsub"
 	Transactions Rule = "transactions"
 	Barriers     Rule = "barriers"
+	Ticks        Rule = "ticks"
 	Clients      Rule = "seen by a client"
 )
 
@@ -68,6 +69,7 @@ func All(events []history.Event) (v Verdict) {
 		{v.topic, []history.Kind{history.Publish, history.Receive}},
 		{v.transaction, []history.Kind{history.Vote, history.Commit, history.Abort}},
 		{v.barrier, []history.Kind{history.Pass}},
+		{v.ticks, []history.Kind{history.Tick, history.RepeatedTick}},
 		{v.defects, []history.Kind{history.Defect}},
 	} {
 		byKey := map[string][]history.Event{}

@@ -36,9 +36,10 @@ type locker interface {
 // holder contends for one path.
 type holder struct {
 	workload
-	rules history.Event // Key, Limit, Shared, and Start if the hold continues another
-	long  bool          // it keeps a hold until the storm is over
-	mixed bool          // it often gives up waiting, and an operator deletes its nodes
+	rules   history.Event // Key, Limit, Shared, and Start if the hold continues another
+	long    bool          // it keeps a hold until the storm is over
+	mixed   bool          // it often gives up waiting, and an operator deletes its nodes
+	lasting bool          // it keeps a hold until its context ends
 }
 
 func (w workload) holder(path string, limit int, long bool) holder {
@@ -191,7 +192,7 @@ func (h holder) observe(held context.Context, linger time.Duration, afterPause f
 	hold.Start = cmp.Or(hold.Start, now)
 	for held.Err() == nil {
 		hold.End = now
-		if stood && (!h.long || !h.weather.isStormy()) {
+		if stood && !h.lasting && (!h.long || !h.weather.isStormy()) {
 			break
 		}
 		stood = true

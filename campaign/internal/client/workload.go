@@ -21,6 +21,7 @@ var workloads = []func(*process){
 	startHolds, startLongHolds, startFirstLock, startMixedLocks, startRefusals,
 	startWrites, startNumbers, startBarriers, startTransactions,
 	startNodeCache, startPathCache, startConfig, startGroup, startDiscovery, startQueue, startTopic,
+	startSlots, startPartition, startCron,
 }
 
 // workload is one recipe's share of a process.

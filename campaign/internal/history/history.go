@@ -86,6 +86,9 @@ const (
 	Abort  Kind = "abort"
 	// Pass is a wait at the barrier Key, whose Limit members are one in each process.
 	Pass Kind = "pass"
+	// Tick and RepeatedTick are runs of the job Key for the Unix time Value, with the token Order.
+	Tick         Kind = "tick"
+	RepeatedTick Kind = "repeated-tick"
 )
 
 // Waiting is the Value of a waiter's Deletion.
