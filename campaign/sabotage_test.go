@@ -6,19 +6,22 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/zkrecipes/zkrecipes/internal/testing/overlay"
 )
 
 func TestEachSabotageStillFitsTheLibrary(t *testing.T) {
 	const advice = "%s has changed: bring the sabotage %q in sabotage.go up to date\n%s"
 	for _, s := range sabotages {
-		if s.file == "" {
+		if len(s.edits) == 0 {
 			continue
 		}
-		overlay, err := s.overlay(t.TempDir())
-		require.NoError(t, err, advice, s.file, s, "")
-		build := exec.CommandContext(t.Context(), "go", "build", "-overlay", overlay, "./"+filepath.Dir(s.file))
+		edited := s.edits[0].File
+		file, err := overlay.Write("..", t.TempDir(), s.edits)
+		require.NoError(t, err, advice, edited, s, "")
+		build := exec.CommandContext(t.Context(), "go", "build", "-overlay", file, "./"+filepath.Dir(edited))
 		build.Dir = ".."
 		output, err := build.CombinedOutput()
-		require.NoError(t, err, advice, s.file, s, output)
+		require.NoError(t, err, advice, edited, s, output)
 	}
 }

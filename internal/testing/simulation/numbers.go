@@ -1,0 +1,155 @@
+package simulation
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/counter"
+	"github.com/zkrecipes/zkrecipes/idgen"
+	"github.com/zkrecipes/zkrecipes/lock"
+)
+
+// counterWorkload keeps a counter on the directory of its own lock.
+func counterWorkload(s *stage) script {
+	var sums list[int64]
+	var doubts atomic.Int64
+	add := func(ctx context.Context, a *actor) error {
+		sum, err := counter.New(a, s.path).Add(ctx, 1)
+		if err == nil {
+			sums.add(sum)
+			s.did("add")
+		} else if errors.Is(err, zkrecipes.ErrUnknownOutcome) {
+			doubts.Add(1)
+		}
+		return err
+	}
+	for _, a := range s.cast(4) {
+		s.loop(a, func(ctx context.Context) {
+			// The lock comes first, so that the node is born as its directory.
+			if len(sums.all()) > 0 && !a.oneIn(4) {
+				_ = add(ctx, a)
+				return
+			}
+			_ = lock.New(a, s.path).Do(ctx, func(ctx context.Context, _ *lock.Hold) error { return add(ctx, a) })
+		})
+	}
+	spoil := func() {
+		if found, _ := s.operator.get(s.path); found.data != "" {
+			s.spoil("db1:5432")
+		}
+	}
+	return script{
+		meddles: []func(){s.deleteEphemeral, spoil},
+		settle: func(ctx context.Context) {
+			for _, a := range s.actors {
+				s.eventually(ctx, "add", func() error { return add(ctx, a) })
+			}
+		},
+		check: func() {
+			checkDistinct(s, Intact, sums.all())
+			var total int64
+			if found, _ := s.operator.get(s.path); len(found.data) == 8 {
+				total = int64(binary.BigEndian.Uint64([]byte(found.data)))
+			}
+			if adds := int64(len(sums.all())); total < adds || total > adds+doubts.Load() {
+				s.fail(Intact, "the counter is %d after %d adds and %d in doubt", total, adds, doubts.Load())
+			}
+		},
+	}
+}
+
+func checkDistinct(s *stage, rule Rule, numbers []int64) {
+	seen := map[int64]bool{}
+	for _, n := range numbers {
+		if seen[n] {
+			s.fail(rule, "%d was returned twice", n)
+		}
+		seen[n] = true
+	}
+}
+
+// series checks that ids never repeat, and that those of one generator increase.
+type series struct {
+	*stage
+	ids list[int64]
+}
+
+func (s *series) drawer(next func(context.Context) (int64, error)) func(context.Context) error {
+	var last int64
+	return func(ctx context.Context) error {
+		id, err := next(ctx)
+		if err != nil {
+			return err
+		}
+		if id <= last {
+			s.fail(Order, "the id %d follows %d", id, last)
+		}
+		last = id
+		s.ids.add(id)
+		s.did("id")
+		return nil
+	}
+}
+
+func (s *series) check() { checkDistinct(s.stage, Exclusion, s.ids.all()) }
+
+// idWorkload uses one kind of generator, by the seed. The operator leaves the
+// series' node alone: without it, nothing remembers which ids were given.
+func idWorkload(s *stage) script {
+	blocks := func(conn zkrecipes.Conn, path string) *idgen.Generator {
+		return idgen.New(conn, path, idgen.WithBlockSize(2))
+	}
+	open := pick(s.dice, blocks, idgen.NewVersioned, idgen.NewSequential)
+	ids := &series{stage: s}
+	var draws []func(context.Context) error
+	for _, a := range s.cast(3) {
+		draw := ids.drawer(open(a, s.path).Next)
+		draws = append(draws, draw)
+		s.loop(a, func(ctx context.Context) { _ = draw(ctx) })
+	}
+	s.lodge(s.actors[2])
+	return script{
+		meddles: []func(){s.deleteEphemeral},
+		settle: func(ctx context.Context) {
+			for _, draw := range draws {
+				s.eventually(ctx, "draw", func() error { return draw(ctx) })
+			}
+		},
+		check: ids.check,
+	}
+}
+
+// snowflakeWorkload draws at the same instants everywhere, as only such ids could be equal.
+func snowflakeWorkload(s *stage) script {
+	const beat = 100 * time.Millisecond
+	ids := &series{stage: s}
+	session := func(ctx context.Context, a *actor, draws int) error {
+		generator, err := idgen.OpenSnowflake(ctx, a, s.path)
+		if err != nil {
+			return err
+		}
+		defer generator.Close()
+		draw := ids.drawer(generator.Next)
+		for range draws {
+			time.Sleep(beat - s.now()%beat)
+			if err := draw(ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for _, a := range s.cast(3) {
+		s.loop(a, func(ctx context.Context) { _ = session(ctx, a, a.below(15)) })
+	}
+	return script{
+		meddles: []func(){s.deleteEphemeral},
+		settle: func(ctx context.Context) {
+			s.eventually(ctx, "draw", func() error { return session(ctx, s.actors[0], 1) })
+		},
+		check: ids.check,
+	}
+}

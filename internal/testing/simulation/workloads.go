@@ -1,0 +1,26 @@
+package simulation
+
+var workloads = map[string]workload{
+	"lock":      lockWorkload,
+	"multi":     multiWorkload,
+	"rwlock":    readWriteWorkload,
+	"semaphore": semaphoreWorkload,
+	"slot":      slotWorkload,
+	"election":  electionWorkload,
+	"barrier":   doubleBarrierWorkload,
+	"partition": partitionWorkload,
+	"cron":      cronWorkload,
+	"gate":      gateWorkload,
+	"twophase":  startTwoPhase,
+	"counter":   counterWorkload,
+	"idgen":     idWorkload,
+	"snowflake": snowflakeWorkload,
+	"config":    startConfig,
+	"nodecache": nodeCacheWorkload,
+	"pathcache": pathCacheWorkload,
+	"group":     groupWorkload,
+	"discovery": discoveryWorkload,
+	"queue":     startQueue,
+	"schedule":  scheduleWorkload,
+	"topic":     startTopic,
+}
