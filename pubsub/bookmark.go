@@ -17,6 +17,16 @@ import (
 
 const maxNameBytes = 255
 
+// A plain 0 is from before any log, so nothing was missed. Two other places have
+// that offset too, and are spelled so that earlier releases still read it.
+const (
+	startOfLog = "00"  // which existed when this was written
+	afterPurge = "000" // the subscriber has yet to hear that its log is gone
+)
+
+// purgedLog is no log's time of creation, so a cursor in it starts with a gap.
+const purgedLog = -1
+
 // bookmark is a named subscriber's stored offset.
 //
 // Offsets start again when the log is deleted. So a write of one checks the id
@@ -45,11 +55,16 @@ func (s *store) bookmark(name string) (*bookmark, error) {
 
 // placeOf returns where a bookmark's node points. That is in no log if it is older than the present one.
 func placeOf(node zkrecipes.Result, log *seglog.View) (seglog.Place, error) {
-	offset, err := strconv.ParseUint(strings.Trim(string(node.Data), " \t\r\n\ufeff"), 10, 63)
+	text := strings.Trim(string(node.Data), " \t\r\n\ufeff")
+	offset, err := strconv.ParseUint(text, 10, 63)
 	if err != nil {
 		return seglog.Place{}, zkconn.Because(seglog.ErrForeign, "%s does not hold an offset", node.Path)
 	}
-	if node.Stat.Mzxid < log.Created() {
+	older := node.Stat.Mzxid < log.Created()
+	if text == afterPurge || text == startOfLog && (older || !log.Exists()) {
+		return seglog.Place{Created: purgedLog}, nil
+	}
+	if older {
 		return seglog.Place{Position: seglog.Position(offset)}, nil
 	}
 	return seglog.Place{Position: seglog.Position(offset), Created: log.Created()}, nil
@@ -79,7 +94,7 @@ func (b *bookmark) create(ctx context.Context, locate func(context.Context, *seg
 	if err != nil {
 		return zkrecipes.Result{}, err
 	}
-	ops := []zkrecipes.Op{zkrecipes.CreateOp(b.path, formatOffset(from), zkrecipes.WithParents())}
+	ops := []zkrecipes.Op{zkrecipes.CreateOp(b.path, b.format(from), zkrecipes.WithParents())}
 	if b.view.Exists() {
 		ops = append(ops, zkrecipes.SetOp(b.view.ID, nil, zkrecipes.AnyVersion))
 	}
@@ -105,11 +120,11 @@ func (b *bookmark) move(ctx context.Context, place seglog.Place, ops []zkrecipes
 		}
 	}
 	for {
-		to, log := place.Position, b.view
+		to, data, log := place.Position, b.format(place.Position), b.view
 		if place.Created != b.view.Created() {
-			to = 0 // the message's log is gone, and nothing of the next is handled
+			to, data = 0, []byte(afterPurge) // the message's log is gone, and nothing of the next is handled
 		}
-		err := b.write(ctx, slices.Concat(ops, zkrecipes.SwapOps(b.path, formatOffset(to), b.version), b.sameLog())...)
+		err := b.write(ctx, slices.Concat(ops, zkrecipes.SwapOps(b.path, data, b.version), b.sameLog())...)
 		failure, named := errors.AsType[*zkrecipes.Error](err)
 		switch {
 		case err == nil:
@@ -191,4 +206,9 @@ func (b *bookmark) write(ctx context.Context, ops ...zkrecipes.Op) error {
 	return err
 }
 
-func formatOffset(p seglog.Position) []byte { return strconv.AppendInt(nil, int64(p), 10) }
+func (b *bookmark) format(p seglog.Position) []byte {
+	if p == 0 && b.view.Exists() {
+		return []byte(startOfLog)
+	}
+	return strconv.AppendInt(nil, int64(p), 10)
+}
