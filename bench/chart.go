@@ -16,11 +16,14 @@ type lead struct {
 }
 
 // leads leaves out the bare requests, which are a limit and not a rival.
-func (all outcomes) leads(chosen []*workload) (leads []lead) {
-	for _, w := range chosen {
-		least := lead{workload: w.name, ratio: math.Inf(1)}
+func (s section) leads() (leads []lead) {
+	for _, name := range s.names() {
+		least := lead{workload: name, ratio: math.Inf(1)}
+		if s.Delay > 0 {
+			least.workload += " +" + s.Delay.String()
+		}
 		for _, p := range allPeers {
-			if ratio, ok := atLeast(1, p, rate).ratio(all, w.name); ok && p != ours && p != bare && ratio < least.ratio {
+			if ratio, ok := beats(1, p).ratio(s.outcomes, name); ok && p != ours && p != bare && ratio > 0 && ratio < least.ratio {
 				least.peer, least.ratio = p, ratio
 			}
 		}
@@ -32,9 +35,19 @@ func (all outcomes) leads(chosen []*workload) (leads []lead) {
 	return leads
 }
 
+// chartedLeads returns the leads on the first section's servers, but for the sweep's.
+func chartedLeads(sections []section) (leads []lead) {
+	for _, s := range sections {
+		if s.Servers == sections[0].Servers && s.Scale == sections[0].Scale {
+			leads = append(leads, s.leads()...)
+		}
+	}
+	return slices.DeleteFunc(leads, func(l lead) bool { return strings.HasPrefix(l.workload, string(sweep)) })
+}
+
 // chart draws the leads as SVG, with bars that start at a tie on a logarithmic axis.
 func chart(leads []lead) string {
-	const width, tie, decade, row, top = 760, 190, 210, 22, 56
+	const width, tie, decade, row, top = 860, 230, 210, 22, 56
 	x := func(ratio float64) float64 { return tie + decade*math.Log10(ratio) }
 	height := top + row*len(leads) + 10
 	var out strings.Builder

@@ -14,6 +14,14 @@ func init() {
 		shape: trial.Shape{Sessions: 1, Callers: 64}, grows: callers,
 		class: "Counter", sides: sides{ours: ourCounter},
 		targets: []target{atLeast(50, curator, rate)},
+	}, &workload{
+		name: "counter-solo", suite: processes, about: "adds to one counter: one caller",
+		sides: sides{ours: ourCounter},
+	}, &workload{
+		name: "counter-100", suite: processes, about: "adds to one counter: 100 sessions",
+		shape: trial.Shape{Sessions: 100, Callers: 1}, grows: sessions,
+		class: "Counter", lockedClass: "LockedCounter", sides: sides{ours: ourCounter},
+		targets: []target{keepsUp(1, "counter-solo"), beats(2, curator, curatorLocked), reaches(10, requests)},
 	})
 }
 

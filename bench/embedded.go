@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -20,7 +19,7 @@ func init() {
 	register(&workload{
 		name: "embedded-start", about: "starts of a server, up to a client's first write",
 		class: "ServerStart", sides: sides{ours: ourStarts},
-		targets: []target{atLeast(5, curator, p50), within(2*time.Millisecond, p50)},
+		targets: []target{atLeast(5, curator, p50), reaches(2, p50)},
 	}, &workload{
 		name: "embedded-memory", about: "writes of 100 B by 4 stock sessions of 16 callers, without fsync",
 		shape: trial.Shape{Sessions: 4, Callers: 16}, grows: callers,

@@ -12,7 +12,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 )
 
-// harness is the JVM that runs Curator's sides. It starts on first use.
+// harness is the JVM that runs Curator's sides.
 type harness struct{ java *realzk.Java }
 
 func (h *harness) run(ctx context.Context, class string, spec trial.Spec) (trial.Result, error) {
@@ -31,11 +31,6 @@ func (h *harness) run(ctx context.Context, class string, spec trial.Spec) (trial
 }
 
 func (h *harness) ask(ctx context.Context, request string) (string, error) {
-	if h.java == nil {
-		if err := h.start(ctx); err != nil {
-			return "", err
-		}
-	}
 	if err := h.java.Send(request); err != nil {
 		return "", err
 	}

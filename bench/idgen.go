@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/bench/internal/trial"
@@ -19,6 +20,41 @@ func init() {
 		shape: trial.Shape{Sessions: 1, Callers: 64, Size: 100}, grows: callers,
 		class: "BlockIds", sides: sides{ours: ourBlockIds},
 		targets: []target{atLeast(2, curator, rate)},
+	}, &workload{
+		name: "id-snowflake", suite: fleet, about: "snowflake ids: one caller; a latency is that of 1,000",
+		sides:   sides{ours: ourSnowflakes},
+		targets: []target{reaches(4_000_000, rate)},
+	})
+}
+
+func ourSnowflakes(ctx context.Context, t *trial.Trial) error {
+	const batch = 1000 // so that reading the clock costs little
+	clients, err := t.Clients(ctx)
+	if err != nil {
+		return err
+	}
+	ids, err := idgen.OpenSnowflake(ctx, clients[0], t.Path)
+	if err != nil {
+		return err
+	}
+	defer ids.Close()
+	var rising trial.Fence
+	return t.Span(func() error {
+		for t.HasTime() {
+			start := time.Now()
+			for range batch {
+				id, err := ids.Next(ctx)
+				if err == nil {
+					err = rising.Pass(id)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			t.Sample(start)
+			t.Count(batch)
+		}
+		return nil
 	})
 }
 

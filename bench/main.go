@@ -1,8 +1,12 @@
-// Bench times zkrecipes beside Apache Curator and the stock Go driver on one real
-// ZooKeeper, and says whether each speed target holds. Run it in this directory:
+// Bench times zkrecipes beside its peers on one real ZooKeeper, and says whether
+// each speed target is met. Run it in this directory:
 //
-//	go run .                                  # everything
-//	go run . -workloads 'lock-*' -delay 2ms   # see -help and -list
+//	go run . -workloads 'lock-*'                       # see -help and -list
+//	go run . -workloads processes -results all.jsonl   # a suite; runs add up in the file
+//	go run . -report -results all.jsonl -markdown all.md -chart all.svg
+//
+// Curator needs a JDK and Maven. The other peers need etcd, zk-shell, and a python3
+// with kazoo on the PATH; -peers leaves sides out.
 //
 // Each side is warmed up, then the sides take turns round by round, so that noise
 // falls on all alike. The report gives the median round. Every run checks its own
@@ -28,17 +32,18 @@ import (
 )
 
 type options struct {
-	workloads, peers, servers, markdown string
-	chart, profile                      string
-	scale                               float64
-	delay, duration, warmup, timeout    time.Duration
-	rounds                              int
-	ensemble, list                      bool
+	workloads, peers, servers, markdown  string
+	chart, profile, results              string
+	scale                                float64
+	duration, warmup, jvmWarmup, timeout time.Duration
+	delay                                *time.Duration // nil for each workload's own
+	rounds                               int
+	ensemble, list, report               bool
 }
 
 func main() {
 	var o options
-	flag.StringVar(&o.workloads, "workloads", "*", "`names` or patterns of the workloads to run, separated by commas")
+	flag.StringVar(&o.workloads, "workloads", "*", "`names` or patterns of the workloads or suites to run, separated by commas")
 	flag.StringVar(&o.peers, "peers", "*", fmt.Sprint("`names` of the sides to run, separated by commas, out of ", allPeers))
 	flag.StringVar(&o.servers, "servers", "", "`host:port,...` of an ensemble to use (default: start a server, with fsync on)")
 	flag.BoolVar(&o.ensemble, "ensemble", false, "start three servers instead of one, with fsync on")
@@ -46,10 +51,17 @@ func main() {
 	flag.StringVar(&o.chart, "chart", "", "also draw the leads over the fastest peers in this `file`, as SVG")
 	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile of the Go sides to this `file`")
 	flag.Float64Var(&o.scale, "scale", 1, "`factor` for each workload's size, such as 0.1 or 10")
-	flag.DurationVar(&o.delay, "delay", 0, "time added to each round trip, through a proxy")
+	flag.Func("delay", "`time` added to each round trip, through a proxy (default: what each workload's targets name)", func(text string) error {
+		delay, err := time.ParseDuration(text)
+		o.delay = &delay
+		return err
+	})
+	flag.StringVar(&o.results, "results", "", "append each round to this `file`, as a line of JSON; a workload's last run in a setting counts")
+	flag.BoolVar(&o.report, "report", false, "run nothing, and report what -results holds")
+	flag.DurationVar(&o.jvmWarmup, "jvm-warmup", 10*time.Second, "untimed load on the servers at the start, and on Curator's JVM whenever it starts")
 	flag.DurationVar(&o.duration, "duration", 3*time.Second, "length of a round, unless the workload has a fixed amount to do")
-	flag.DurationVar(&o.warmup, "warmup", 10*time.Second, "untimed running of each side before its first round")
-	flag.DurationVar(&o.timeout, "timeout", 5*time.Minute, "how long a round may overrun before its side counts as failed")
+	flag.DurationVar(&o.warmup, "warmup", 3*time.Second, "untimed running of each side before its first round")
+	flag.DurationVar(&o.timeout, "timeout", time.Minute, "how long a round may overrun before its side counts as failed")
 	flag.IntVar(&o.rounds, "rounds", 3, "timed rounds for each side")
 	flag.BoolVar(&o.list, "list", false, "describe the workloads and exit")
 	realzk.AddVersionFlag()
@@ -68,23 +80,33 @@ func run(ctx context.Context, o options) error {
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; choose workloads with -workloads", flag.Arg(0))
 	}
-	if o.scale <= 0 || o.rounds <= 0 || o.duration < time.Millisecond || o.delay < 0 {
+	if o.scale <= 0 || o.rounds <= 0 || o.duration < time.Millisecond || (o.delay != nil && *o.delay < 0) {
 		return errors.New("-scale, -rounds and -duration must be positive, and -delay not negative")
 	}
 	if o.ensemble && o.servers != "" {
 		return errors.New("-ensemble starts its own servers, so it cannot go with -servers")
 	}
-	chosen, err := choose(workloads, o.workloads, func(w *workload) string { return w.name })
+	chosen, err := chooseWorkloads(o.workloads)
 	if err != nil {
 		return fmt.Errorf("-workloads: %w", err)
 	}
-	peers, err := choose(allPeers, o.peers, func(p peer) string { return string(p) })
+	peers, err := choose(allPeers, o.peers, func(p peer) []string { return []string{string(p)} })
 	if err != nil {
 		return fmt.Errorf("-peers: %w", err)
 	}
 	if o.list {
 		fmt.Print(describe(chosen).text())
 		return nil
+	}
+	if o.report {
+		if o.results == "" {
+			return errors.New("-report needs the file to read, in -results")
+		}
+		records, err := readRecords(o.results)
+		if err != nil {
+			return err
+		}
+		return o.publish(records)
 	}
 
 	r, err := newRunner(ctx, o, peers)
@@ -103,28 +125,20 @@ func run(ctx context.Context, o options) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	results, err := r.runAll(ctx, chosen)
-	figures, verdicts := results.figures(), results.verdicts(chosen)
-	fmt.Printf("\n%s\n\n%s\n%s", o.method(), figures.text(), verdicts.text())
-	if o.markdown != "" {
-		report := o.method() + "\n\n" + figures.markdown() + "\n" + verdicts.markdown()
-		err = errors.Join(err, os.WriteFile(o.markdown, []byte(report), 0o644))
-	}
-	if o.chart != "" {
-		err = errors.Join(err, os.WriteFile(o.chart, []byte(chart(results.leads(chosen))), 0o644))
-	}
-	return errors.Join(err, results.ourFailures())
+	err = r.runAll(ctx, chosen)
+	return errors.Join(err, o.publish(r.records), ourFailures(r.records))
 }
 
-func (o options) method() string {
-	server := "one standalone ZooKeeper " + realzk.Version() + " with fsync on"
-	if o.ensemble {
-		server = "a three-node ensemble of ZooKeeper " + realzk.Version() + " with fsync on"
-	} else if o.servers != "" {
-		server = fmt.Sprintf("%d given server(s)", len(splitList(o.servers)))
+func (o options) publish(records []record) (err error) {
+	sections := sectionsOf(records)
+	fmt.Print(report(sections, table.text))
+	if o.markdown != "" {
+		err = os.WriteFile(o.markdown, []byte(report(sections, table.markdown)), 0o644)
 	}
-	return fmt.Sprintf("Median of %d round(s) of %v after %v of warm-up, on %s, at scale %g, with %v added to each round trip.",
-		o.rounds, o.duration, o.warmup, server, o.scale, o.delay)
+	if o.chart != "" {
+		err = errors.Join(err, os.WriteFile(o.chart, []byte(chart(chartedLeads(sections))), 0o644))
+	}
+	return err
 }
 
 func splitList(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }

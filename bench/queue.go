@@ -43,14 +43,14 @@ func init() {
 }
 
 // openQueues returns the queue of each session.
-func openQueues(ctx context.Context, t *trial.Trial) ([]*queue.Queue[[]byte], error) {
+func openQueues(ctx context.Context, t *trial.Trial, options ...queue.Option) ([]*queue.Queue[[]byte], error) {
 	clients, err := t.Clients(ctx)
 	if err != nil {
 		return nil, err
 	}
 	queues := make([]*queue.Queue[[]byte], t.Sessions)
 	for i := range queues {
-		queues[i] = queue.New(clients[i], t.Path, codec.Bytes())
+		queues[i] = queue.New(clients[i], t.Path, codec.Bytes(), options...)
 	}
 	return queues, nil
 }
@@ -63,8 +63,10 @@ func checkLen(ctx context.Context, q *queue.Queue[[]byte], want int) error {
 	return err
 }
 
-func ourPuts(ctx context.Context, t *trial.Trial) error {
-	queues, err := openQueues(ctx, t)
+func ourPuts(ctx context.Context, t *trial.Trial) error { return loopPuts(ctx, t) }
+
+func loopPuts(ctx context.Context, t *trial.Trial, options ...queue.Option) error {
+	queues, err := openQueues(ctx, t, options...)
 	if err != nil {
 		return err
 	}
@@ -77,6 +79,20 @@ func ourPuts(ctx context.Context, t *trial.Trial) error {
 	return checkLen(ctx, queues[0], int(puts.Load()))
 }
 
+// fill puts items whose payloads count from 0.
+func fill(ctx context.Context, q *queue.Queue[[]byte], n int) error {
+	items := make([][]byte, n)
+	for i := range items {
+		items[i] = trial.Payload(int64(i))
+	}
+	for batch := range slices.Chunk(items, 500) {
+		if err := q.Put(ctx, batch...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // drainQueue fills a queue, and checks that drain gets no item twice and leaves the rest.
 // A drain stops when time is up, so it is timed on the longest part of the backlog.
 func drainQueue(ctx context.Context, t *trial.Trial, drain func([]*queue.Queue[[]byte], *trial.Distinct) error) error {
@@ -84,14 +100,12 @@ func drainQueue(ctx context.Context, t *trial.Trial, drain func([]*queue.Queue[[
 	if err != nil {
 		return err
 	}
-	items := make([][]byte, t.Size)
-	for i := range items {
-		items[i] = trial.Payload(int64(i))
+	before, err := queues[0].Len(ctx) // items that are claimed or not due
+	if err != nil {
+		return err
 	}
-	for batch := range slices.Chunk(items, 500) {
-		if err := queues[0].Put(ctx, batch...); err != nil {
-			return err
-		}
+	if err := fill(ctx, queues[0], t.Size); err != nil {
+		return err
 	}
 	var received trial.Distinct
 	if err := drain(queues, &received); err != nil {
@@ -102,7 +116,7 @@ func drainQueue(ctx context.Context, t *trial.Trial, drain func([]*queue.Queue[[
 		return err
 	}
 	t.Count(n)
-	return checkLen(ctx, queues[0], t.Size-n)
+	return checkLen(ctx, queues[0], before+t.Size-n)
 }
 
 func ourTakes(ctx context.Context, t *trial.Trial) error {
@@ -127,30 +141,36 @@ func ourTakes(ctx context.Context, t *trial.Trial) error {
 	})
 }
 
-// ourConsumers stops the clock when Consume has returned, so with every
-// handled item acknowledged. A latency is the time from one item to the next in a session.
 func ourConsumers(ctx context.Context, t *trial.Trial) error {
 	return drainQueue(ctx, t, func(queues []*queue.Queue[[]byte], received *trial.Distinct) error {
-		drained := errors.New("drained")
-		ctx, stop := context.WithCancelCause(ctx)
-		defer stop(nil)
-		var handled atomic.Int64
-		return t.Span(func() error {
-			return trial.Parallel(ctx, t.Sessions, func(ctx context.Context, session int) error {
-				var previous atomic.Pointer[time.Time]
-				previous.Store(new(time.Now()))
-				err := queues[session].Consume(ctx, func(_ context.Context, item []byte) error {
-					t.Sample(*previous.Swap(new(time.Now())))
-					if received.Add(trial.Number(item)); handled.Add(1) == int64(t.Size) || !t.HasTime() {
-						stop(drained)
-					}
-					return nil
-				}, queue.WithWorkers(t.Callers))
-				if errors.Is(err, drained) {
-					return nil
+		return consume(ctx, t, queues, received, t.HasTime)
+	})
+}
+
+// consume handles Size items, or fewer if goOn says so. It stops the clock when Consume has returned,
+// so with every handled item acknowledged. A latency is the time from one item to the next in a session.
+func consume(ctx context.Context, t *trial.Trial, queues []*queue.Queue[[]byte], received *trial.Distinct, goOn func() bool) error {
+	drained := errors.New("drained")
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var handled atomic.Int64
+	return t.Span(func() error {
+		return trial.Parallel(ctx, t.Sessions, func(ctx context.Context, session int) error {
+			var previous atomic.Pointer[time.Time]
+			previous.Store(new(time.Now()))
+			err := queues[session].Consume(ctx, func(_ context.Context, item []byte) error {
+				t.Sample(*previous.Swap(new(time.Now())))
+				received.Add(trial.Number(item))
+				count := handled.Add(1)
+				if count == int64(t.Size) || !goOn() {
+					stop(drained)
 				}
-				return err
-			})
+				return nil
+			}, queue.WithWorkers(t.Callers))
+			if errors.Is(err, drained) {
+				return nil
+			}
+			return err
 		})
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -20,54 +19,24 @@ import (
 // runner owns the server and gives each side its turns.
 type runner struct {
 	options
-	peers   []peer
-	through string   // what the sides connect to
-	janitor *zk.Conn // makes and removes each trial's path
-	harness harness
-	closers []func()
+	peers     []peer
+	started   time.Time
+	records   []record
+	addrs     []string
+	etcdAddrs []string
+	proxies   map[hop]*faults.Proxy
+	janitor   *zk.Conn // makes and removes each trial's path
+	harness   harness
+	closers   []func()
 }
 
 func newRunner(ctx context.Context, o options, peers []peer) (*runner, error) {
-	r := &runner{options: o, peers: peers}
+	r := &runner{options: o, peers: peers, started: time.Now(), proxies: map[hop]*faults.Proxy{}}
 	if err := r.connect(ctx); err != nil {
 		r.close()
 		return nil, err
 	}
 	return r, nil
-}
-
-func (r *runner) connect(ctx context.Context) (err error) {
-	addrs := splitList(r.servers)
-	if r.ensemble {
-		ensemble, err := realzk.StartEnsemble(ctx, realzk.Config{})
-		if err != nil {
-			return err
-		}
-		addrs, r.closers = ensemble.Addrs(), append(r.closers, ensemble.Close)
-	} else if len(addrs) == 0 {
-		server, err := realzk.Start(ctx, realzk.Config{})
-		if err != nil {
-			return err
-		}
-		addrs, r.closers = []string{server.Addr()}, append(r.closers, server.Close)
-	}
-	addrs = zk.FormatServers(addrs)
-	if r.janitor, err = realzk.DialStock(ctx, strings.Join(addrs, ",")); err != nil {
-		return err
-	}
-	r.closers = append(r.closers, r.janitor.Close, r.harness.close, closeOwnServers)
-	if r.delay > 0 {
-		for i, addr := range addrs {
-			proxy, err := faults.NewProxy(addr)
-			if err != nil {
-				return err
-			}
-			proxy.SetDelay(r.delay)
-			addrs[i], r.closers = proxy.Addr(), append(r.closers, proxy.Close)
-		}
-	}
-	r.through = strings.Join(addrs, ",")
-	return nil
 }
 
 func (r *runner) close() {
@@ -76,70 +45,115 @@ func (r *runner) close() {
 	}
 }
 
-// runAll returns what it has measured even when it is interrupted.
-func (r *runner) runAll(ctx context.Context, chosen []*workload) (outcomes, error) {
-	// A slow workload makes too few requests to get either JVM's code compiled,
-	// so the busiest one goes first, untimed.
-	r.warmUp(ctx, lockMany, 1)
-
-	var all outcomes
+// runAll saves each round as it ends, so an interrupted run loses one at most.
+func (r *runner) runAll(ctx context.Context, chosen []*workload) error {
+	// A slow workload makes too few requests to get the servers' code compiled.
+	if err := r.warmJVMs(ctx, zkLock); err != nil {
+		return err
+	}
 	for _, w := range chosen {
-		turns := r.warmUp(ctx, w, r.scale)
-		for round := range r.rounds {
-			for i := range turns {
-				r.timeRound(ctx, w, turns[(i+round)%len(turns)]) // nobody always goes first
+		delays := w.delays()
+		if r.delay != nil {
+			delays = []time.Duration{*r.delay}
+		}
+		for _, delay := range delays {
+			if err := r.runWorkload(ctx, w, setting{r.describeServers(), delay, r.scale}); err != nil {
+				return err
 			}
 		}
-		if ctx.Err() != nil {
-			break
-		}
-		all = append(all, turns...)
 	}
-	return all, context.Cause(ctx)
+	return nil
 }
 
-// warmUp runs each side of a workload and returns their outcomes, with no rounds yet.
-func (r *runner) warmUp(ctx context.Context, w *workload, scale float64) (turns outcomes) {
-	if w.fixed {
-		scale /= 10 // a whole round may take a peer minutes
+// warmJVMs runs the busiest workload, untimed.
+func (r *runner) warmJVMs(ctx context.Context, p peer) error {
+	if r.jvmWarmup == 0 {
+		return nil
 	}
-	for _, p := range r.peers {
-		if !w.has(p) {
-			continue
-		}
-		o := &outcome{workload: w.name, peer: p}
-		for start := time.Now(); o.err == nil && time.Since(start) < r.warmup; {
-			_, o.err = r.runTrial(ctx, w, p, w.shapeAt(scale), r.warmup)
-		}
-		if r.warmup > 0 {
-			o.log("warmed up")
-		}
-		turns = append(turns, o)
-	}
-	return turns
+	_, err := r.runTrial(ctx, lockMany, p, setting{Scale: 1}, r.jvmWarmup)
+	return err
 }
 
-func (r *runner) timeRound(ctx context.Context, w *workload, o *outcome) {
-	if o.err != nil {
-		return
+// runWorkload warms up each side and lets them take turns. One that fails drops out.
+func (r *runner) runWorkload(ctx context.Context, w *workload, s setting) error {
+	present := slices.DeleteFunc(slices.Clone(r.peers), func(p peer) bool { return !w.has(p) })
+	const warmUp = -1
+	first, rounds := warmUp, r.rounds
+	if w.long > 0 {
+		rounds = 1
 	}
-	result, err := r.runTrial(ctx, w, o.peer, w.shapeAt(r.scale), r.duration)
-	o.rounds, o.err = append(o.rounds, result), err
-	o.log(formatRate(result.Rate()) + "/s")
+	if w.long > 0 || r.warmup == 0 {
+		first = 0
+	}
+	failed := map[peer]bool{}
+	for round := first; round < rounds; round++ {
+		for i := range present {
+			p := present[(i+round-first)%len(present)] // nobody always goes first
+			if failed[p] {
+				continue
+			}
+			result, err := r.takeTurn(ctx, w, p, s, round == warmUp)
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			failed[p] = err != nil
+			if round == warmUp && err == nil {
+				continue
+			}
+			if err := r.save(record{Run: r.started, Setting: s, Workload: w.name, Peer: p, Result: result}, err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
-func (o *outcome) log(progress string) {
-	if o.err != nil {
-		progress = "failed: " + o.err.Error()
+func (r *runner) takeTurn(ctx context.Context, w *workload, p peer, s setting, warming bool) (trial.Result, error) {
+	// Curator's JVM is cold at first, and again after a failure has ended it.
+	if w.classOf(p) != "" && r.harness.java == nil {
+		if err := r.harness.start(ctx); err != nil {
+			return trial.Result{}, err
+		}
+		if err := r.warmJVMs(ctx, curator); err != nil {
+			return trial.Result{}, err
+		}
 	}
-	fmt.Fprintf(os.Stderr, "%-20s %-10s %s\n", o.workload, o.peer, progress)
+	duration := r.duration
+	switch {
+	case warming && w.fixed:
+		duration = r.warmup
+		s.Scale /= 10 // a whole round may take a peer minutes
+	case warming:
+		duration = r.warmup
+	case w.lasts > 0:
+		duration = time.Duration(float64(w.lasts) * min(s.Scale, 1))
+	}
+	return r.runTrial(ctx, w, p, s, duration)
 }
 
-func (r *runner) runTrial(ctx context.Context, w *workload, p peer, shape trial.Shape, duration time.Duration) (trial.Result, error) {
-	if err := ctx.Err(); err != nil {
+func (r *runner) save(round record, failure error) error {
+	progress := formatNumber(round.Result.Rate()) + "/s"
+	if failure != nil {
+		round.Error = failure.Error()
+		progress = "failed: " + round.Error
+	}
+	fmt.Fprintf(os.Stderr, "%6v %-24s +%-5v %-13s %s\n", time.Since(r.started).Round(time.Second), round.Workload, round.Setting.Delay, round.Peer, progress)
+	r.records = append(r.records, round)
+	if r.results == "" {
+		return nil
+	}
+	return appendRecord(r.results, round)
+}
+
+func (r *runner) runTrial(ctx context.Context, w *workload, p peer, s setting, duration time.Duration) (trial.Result, error) {
+	servers, err := r.route(ctx, p, s.Delay)
+	if err != nil {
 		return trial.Result{}, err
 	}
-	spec := trial.Spec{Shape: shape, Servers: r.through, Path: "/bench-" + rand.Text()[:8], Duration: duration}
+	spec := trial.Spec{Shape: w.shapeAt(s.Scale), Servers: servers, Delay: s.Delay, Path: "/bench-" + rand.Text()[:8], Duration: duration}
+	if w.countsRequests() && p == ours {
+		spec.CountRequests = r.countRequests
+	}
 	if _, err := r.janitor.Create(spec.Path, nil, zk.FlagPersistent, trial.OpenACL); err != nil {
 		return trial.Result{}, fmt.Errorf("create %s: %w", spec.Path, err)
 	}
@@ -148,11 +162,11 @@ func (r *runner) runTrial(ctx context.Context, w *workload, p peer, shape trial.
 			fmt.Fprintf(os.Stderr, "could not remove %s: %v\n", spec.Path, err)
 		}
 	}()
-	ctx, cancel := context.WithTimeout(ctx, duration+r.timeout)
+	ctx, cancel := context.WithTimeout(ctx, duration+r.timeout+w.long)
 	defer cancel()
 	debug.FreeOSMemory() // so that no side pays for another's garbage
-	if p == curator {
-		return r.harness.run(ctx, w.class, spec)
+	if class := w.classOf(p); class != "" {
+		return r.harness.run(ctx, class, spec)
 	}
 	return trial.Run(ctx, spec, w.sides[p])
 }

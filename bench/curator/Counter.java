@@ -5,10 +5,10 @@ import org.apache.curator.framework.recipes.atomic.DistributedAtomicLong;
 import org.apache.curator.retry.ExponentialBackoffRetry;
 
 /** Callers add one to a shared counter. */
-final class Counter implements Workload {
+class Counter implements Workload {
     @Override
     public void run(Trial t) throws Exception {
-        List<DistributedAtomicLong> counters = t.clients().stream().map(client -> open(client, t)).toList();
+        List<DistributedAtomicLong> counters = t.clients().stream().map(client -> counter(client, t)).toList();
         Distinct values = new Distinct();
         t.loop(caller -> () -> {
             AtomicValue<Long> sum;
@@ -18,6 +18,10 @@ final class Counter implements Workload {
             values.add(sum.postValue());
         });
         Trial.check(values.verify() == counters.get(0).get().postValue(), "the counter differs from the number of adds");
+    }
+
+    DistributedAtomicLong counter(CuratorFramework client, Trial t) {
+        return open(client, t);
     }
 
     /** Backing off lets some callers through while others sleep: eager retries are several times slower. */

@@ -4,7 +4,7 @@ import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreV2;
 import org.apache.curator.framework.recipes.locks.Lease;
 
 /** Callers acquire and release one of size permits. */
-final class Permits implements Workload {
+class Permits implements Workload {
     @Override
     public void run(Trial t) throws Exception {
         List<CuratorFramework> clients = t.clients();
@@ -13,9 +13,13 @@ final class Permits implements Workload {
             InterProcessSemaphoreV2 semaphore = new InterProcessSemaphoreV2(clients.get(caller), t.path, t.size);
             return () -> {
                 Lease lease = semaphore.acquire();
-                room.visit(1);
+                use(room);
                 lease.close();
             };
         });
+    }
+
+    void use(Room room) throws InterruptedException {
+        room.visit(1);
     }
 }

@@ -4,23 +4,13 @@ import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.recipes.queue.DistributedQueue;
 import org.apache.curator.framework.recipes.queue.QueueBuilder;
 import org.apache.curator.framework.recipes.queue.QueueConsumer;
-import org.apache.curator.framework.recipes.queue.QueueSerializer;
-import org.apache.curator.framework.state.ConnectionState;
 
 /** One session puts an item on an empty queue, on which another waits. */
 final class QueueLatency implements Workload {
     @Override
     public void run(Trial t) throws Exception {
         BlockingQueue<byte[]> delivered = new LinkedBlockingQueue<>();
-        QueueConsumer<byte[]> consumer = new QueueConsumer<>() {
-            @Override
-            public void consumeMessage(byte[] item) {
-                delivered.add(item);
-            }
-
-            @Override
-            public void stateChanged(CuratorFramework client, ConnectionState state) {}
-        };
+        QueueConsumer<byte[]> consumer = Bytes.consumer(delivered::add);
         String items = t.path + "/items";
         CuratorFramework client = t.client();
         DistributedQueue<byte[]> producer = t.closing(QueueBuilder.builder(client, null, new Bytes(), items).buildQueue());
@@ -43,16 +33,4 @@ final class QueueLatency implements Workload {
 
     /** Lets the consumer remove the item and go back to waiting, off the clock. */
     private static final int SETTLE_MILLIS = 5;
-
-    private static final class Bytes implements QueueSerializer<byte[]> {
-        @Override
-        public byte[] serialize(byte[] item) {
-            return item;
-        }
-
-        @Override
-        public byte[] deserialize(byte[] bytes) {
-            return bytes;
-        }
-    }
 }

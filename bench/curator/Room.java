@@ -9,6 +9,14 @@ final class Room {
         this.capacity = capacity;
     }
 
+    /** Takes up one place for a time. */
+    void stay(long millis) throws InterruptedException {
+        boolean fits = taken.incrementAndGet() <= capacity;
+        Thread.sleep(millis);
+        taken.decrementAndGet();
+        Trial.check(fits, "too many holders at once");
+    }
+
     /** Takes up so many places for a moment. */
     void visit(int places) {
         boolean fits = taken.addAndGet(places) <= capacity;

@@ -1,6 +1,8 @@
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletionService;
 import java.util.concurrent.ExecutorCompletionService;
 import java.util.concurrent.ExecutorService;
@@ -28,7 +30,7 @@ final class Trial implements AutoCloseable {
     private static final ExecutorService THREADS = Executors.newCachedThreadPool();
 
     /** Sessions pass from trial to trial, because a JVM can close only about ten a second. */
-    private static final List<CuratorFramework> SESSIONS = new ArrayList<>();
+    private static final Map<String, List<CuratorFramework>> SESSIONS = new HashMap<>();
 
     final String servers;
     final String path;
@@ -66,16 +68,19 @@ final class Trial implements AutoCloseable {
         return client;
     }
 
-    /** Returns one more session. */
-    CuratorFramework client() throws InterruptedException {
-        if (sessionsTaken == SESSIONS.size()) {
-            SESSIONS.add(connect(servers));
+    /** Returns one more session, which has written before. */
+    CuratorFramework client() throws Exception {
+        List<CuratorFramework> open = SESSIONS.computeIfAbsent(servers, key -> new ArrayList<>());
+        if (sessionsTaken == open.size()) {
+            CuratorFramework client = connect(servers);
+            client.delete().forPath(client.create().withMode(CreateMode.EPHEMERAL_SEQUENTIAL).forPath(path + "-warm-"));
+            open.add(client);
         }
-        return SESSIONS.get(sessionsTaken++);
+        return open.get(sessionsTaken++);
     }
 
     /** Takes the trial's sessions and returns the client of each caller. */
-    List<CuratorFramework> clients() throws InterruptedException {
+    List<CuratorFramework> clients() throws Exception {
         List<CuratorFramework> byCaller = new ArrayList<>();
         for (int i = 0; i < sessions * callers; i++) {
             byCaller.add(i < sessions ? client() : byCaller.get(i % sessions));

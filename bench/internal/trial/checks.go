@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Room is a critical section that notices when it is overfull.
@@ -15,8 +16,17 @@ type Room struct{ taken atomic.Int64 }
 
 // Visit takes up so many of the room's places for a moment: a writer takes them all.
 func (r *Room) Visit(places, capacity int) error {
+	return r.occupy(places, capacity, runtime.Gosched) // lets a wrongly admitted goroutine in
+}
+
+// Stay takes up one place for a time.
+func (r *Room) Stay(d time.Duration, capacity int) error {
+	return r.occupy(1, capacity, func() { time.Sleep(d) })
+}
+
+func (r *Room) occupy(places, capacity int, wait func()) error {
 	fits := r.taken.Add(int64(places)) <= int64(capacity)
-	runtime.Gosched() // lets a wrongly admitted goroutine in
+	wait()
 	r.taken.Add(int64(-places))
 	if !fits {
 		return errors.New("too many holders at once")

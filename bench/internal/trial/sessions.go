@@ -21,10 +21,18 @@ func (t *Trial) Connect(ctx context.Context) (*zkrecipes.Client, error) {
 	return zkrecipes.Connect(ctx, t.Servers, zkrecipes.WithSessionTimeout(realzk.StockSessionTimeout))
 }
 
-// Clients opens the trial's sessions and returns the client of each caller.
+// Clients opens the trial's sessions and returns the client of each caller. As
+// on every side, a session has written once before the clock starts.
 func (t *Trial) Clients(ctx context.Context) ([]*zkrecipes.Client, error) {
-	return openSessions(t, func() (*zkrecipes.Client, func(), error) {
+	return OpenSessions(ctx, t, func() (*zkrecipes.Client, func(), error) {
 		client, err := t.Connect(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		node, err := client.Create(ctx, t.Path+"-warm-", nil, zkrecipes.WithMode(zkrecipes.EphemeralSequential))
+		if err == nil {
+			err = client.Delete(ctx, node, zkrecipes.AnyVersion)
+		}
 		return client, func() { _ = client.Close() }, err
 	})
 }
@@ -32,35 +40,39 @@ func (t *Trial) Clients(ctx context.Context) ([]*zkrecipes.Client, error) {
 // StockConns opens the trial's sessions on the stock driver and returns the
 // connection of each caller. They close when ctx ends, as their calls take none.
 func (t *Trial) StockConns(ctx context.Context) ([]*zk.Conn, error) {
-	return openSessions(t, func() (*zk.Conn, func(), error) {
+	return OpenSessions(ctx, t, func() (*zk.Conn, func(), error) {
 		conn, err := realzk.DialStock(ctx, t.Servers)
 		if err != nil {
 			return nil, nil, err
 		}
 		context.AfterFunc(ctx, conn.Close)
-		return conn, conn.Close, nil
+		node, err := conn.Create(t.Path+"-warm-", nil, zk.FlagEphemeralSequential, OpenACL)
+		if err == nil {
+			err = conn.Delete(node, -1)
+		}
+		return conn, conn.Close, err
 	})
 }
 
-// openSessions deals the sessions out in turn: caller i has session i % Sessions.
-func openSessions[S any](t *Trial, open func() (session S, closeSession func(), err error)) ([]S, error) {
-	var closers []func()
+// OpenSessions deals the sessions out in turn: caller i has session i % Sessions.
+// Those that open gave a closeSession for are closed when the trial ends.
+func OpenSessions[S any](ctx context.Context, t *Trial, open func() (session S, closeSession func(), err error)) ([]S, error) {
+	const atOnce = 16 // well within a server's backlog of connections
+	sessions, closers := make([]S, t.Sessions), make([]func(), t.Sessions)
 	t.Cleanup(func() {
 		var closing sync.WaitGroup
 		for _, closeSession := range closers {
-			closing.Go(closeSession)
+			if closeSession != nil {
+				closing.Go(closeSession)
+			}
 		}
 		closing.Wait()
 	})
-	var sessions []S
-	for range t.Sessions {
-		session, closeSession, err := open()
-		if err != nil {
-			return nil, err
-		}
-		sessions, closers = append(sessions, session), append(closers, closeSession)
-	}
-	return slices.Repeat(sessions, t.Callers), nil
+	err := Each(ctx, t.Sessions, atOnce, func(_ context.Context, i int) (err error) {
+		sessions[i], closers[i], err = open()
+		return err
+	})
+	return slices.Repeat(sessions, t.Callers), err
 }
 
 // Populate gives the trial's path Size sequential children, whose payloads count from 0.

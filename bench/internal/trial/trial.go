@@ -26,12 +26,20 @@ type Spec struct {
 	Servers  string // host:port, separated by commas
 	Path     string // an empty node that is the trial's to use
 	Duration time.Duration
+	Delay    time.Duration // what each round trip to Servers has added
+
+	// CountRequests, if set, reads the servers' total, and makes Loop note [Requests].
+	CountRequests func(context.Context) (int, error)
 }
+
+// Requests names the figure for the requests that one operation of a Loop costs.
+const Requests = "requests each"
 
 // Result is what a trial measured.
 type Result struct {
 	Count             int64
 	Elapsed, P50, P99 time.Duration
+	Figures           map[string]float64 `json:",omitempty"`
 }
 
 // Rate returns the units of work a second.
@@ -47,6 +55,7 @@ type Trial struct {
 
 	mu        sync.Mutex
 	latencies []time.Duration
+	figures   map[string]float64
 }
 
 // Side is one implementation of a workload. It sets up, measures through the
@@ -71,7 +80,7 @@ func Run(ctx context.Context, spec Spec, side Side) (Result, error) {
 		return Result{}, errors.New("nothing was measured")
 	}
 	slices.Sort(t.latencies)
-	return Result{Count: t.count.Load(), Elapsed: t.elapsed, P50: t.latencies[n/2], P99: t.latencies[n*99/100]}, nil
+	return Result{Count: t.count.Load(), Elapsed: t.elapsed, P50: t.latencies[n/2], P99: t.latencies[n*99/100], Figures: t.figures}, nil
 }
 
 // Cleanup runs f when the trial ends, before those registered earlier.
@@ -87,11 +96,51 @@ func Parallel(ctx context.Context, n int, body func(ctx context.Context, caller 
 	return group.Wait()
 }
 
+// Each runs body for every number below n, on so many goroutines, up to the first failure.
+func Each(ctx context.Context, n, goroutines int, body func(ctx context.Context, i int) error) error {
+	var started atomic.Int64
+	return Parallel(ctx, goroutines, func(ctx context.Context, _ int) error {
+		for ctx.Err() == nil {
+			i := int(started.Add(1)) - 1
+			if i >= n {
+				return nil
+			}
+			if err := body(ctx, i); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	})
+}
+
 // Loop has every caller repeat its operation for the trial's duration. The clock
 // starts after one operation a caller, when the opening rush is over, and stops
 // with the first to finish after the deadline. Those that finish later still, as
 // the contention drains away, give a latency but do not count.
 func (t *Trial) Loop(ctx context.Context, operationOf func(caller int) Operation) error {
+	if t.CountRequests == nil {
+		return t.loop(ctx, operationOf)
+	}
+	before, err := t.CountRequests(ctx)
+	if err != nil {
+		return err
+	}
+	var calls atomic.Int64 // timed or not, as the requests are
+	if err := t.loop(ctx, func(caller int) Operation {
+		operation := operationOf(caller)
+		return func(ctx context.Context) error {
+			calls.Add(1)
+			return operation(ctx)
+		}
+	}); err != nil {
+		return err
+	}
+	after, err := t.CountRequests(ctx)
+	t.Note(Requests, float64(after-before)/float64(calls.Load()))
+	return err
+}
+
+func (t *Trial) loop(ctx context.Context, operationOf func(caller int) Operation) error {
 	operations := make([]Operation, t.Sessions*t.Callers)
 	for caller := range operations {
 		operations[caller] = operationOf(caller)
@@ -148,6 +197,14 @@ func (t *Trial) Sample(start time.Time) time.Time {
 	defer t.mu.Unlock()
 	t.latencies = append(t.latencies, now.Sub(start))
 	return now
+}
+
+// Note records a figure beside the rate.
+func (t *Trial) Note(name string, value float64) {
+	if t.figures == nil {
+		t.figures = map[string]float64{}
+	}
+	t.figures[name] = value
 }
 
 // Count records finished units of work.
