@@ -85,6 +85,7 @@ func ourConfigFanOut(ctx context.Context, t *trial.Trial) error {
 		return err
 	}
 	defer writer.Close()
+	err = t.Warm(ctx, writer)
 	for err == nil && t.HasTime() {
 		err = t.Span(func() error {
 			if _, err := writer.Set(ctx, t.Path, trial.Payload(int64(time.Since(epoch))), zkrecipes.AnyVersion); err != nil {

@@ -58,7 +58,7 @@ func main() {
 	})
 	flag.StringVar(&o.results, "results", "", "append each round to this `file`, as a line of JSON; a workload's last run in a setting counts")
 	flag.BoolVar(&o.report, "report", false, "run nothing, and report what -results holds")
-	flag.DurationVar(&o.jvmWarmup, "jvm-warmup", 10*time.Second, "untimed load on the servers at the start, and on Curator's JVM whenever it starts")
+	flag.DurationVar(&o.jvmWarmup, "jvm-warmup", 8*time.Second, "untimed load on the servers at the start, and on Curator's JVM whenever it starts")
 	flag.DurationVar(&o.duration, "duration", 3*time.Second, "length of a round, unless the workload has a fixed amount to do")
 	flag.DurationVar(&o.warmup, "warmup", 3*time.Second, "untimed running of each side before its first round")
 	flag.DurationVar(&o.timeout, "timeout", time.Minute, "how long a round may overrun before its side counts as failed")

@@ -40,6 +40,9 @@ func ourPubSub(ctx context.Context, t *trial.Trial) error {
 		return err
 	}
 	defer publisher.Close()
+	if err := t.Warm(ctx, publisher); err != nil {
+		return err
+	}
 	topic, began := pubsub.New(publisher, t.Path, codec.Bytes()), time.Now()
 
 	var started atomic.Int64

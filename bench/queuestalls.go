@@ -105,7 +105,7 @@ func sideQueue(ctx context.Context, t *trial.Trial) (*queue.Queue[[]byte], error
 		return nil, err
 	}
 	t.Cleanup(func() { _ = client.Close() })
-	return queue.New(client, t.Path, codec.Bytes()), nil
+	return queue.New(client, t.Path, codec.Bytes()), t.Warm(ctx, client)
 }
 
 // ourConsumersBehindLongJobs first empties a segment for every 200 of Size, but for one claimed item in each.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -48,7 +49,7 @@ func (r *runner) close() {
 // runAll saves each round as it ends, so an interrupted run loses one at most.
 func (r *runner) runAll(ctx context.Context, chosen []*workload) error {
 	// A slow workload makes too few requests to get the servers' code compiled.
-	if err := r.warmJVMs(ctx, zkLock); err != nil {
+	if err := errors.Join(r.warmJVMs(ctx, zkLock), r.warmJVMs(ctx, ours)); err != nil {
 		return err
 	}
 	for _, w := range chosen {
@@ -118,17 +119,24 @@ func (r *runner) takeTurn(ctx context.Context, w *workload, p peer, s setting, w
 			return trial.Result{}, err
 		}
 	}
+	if warming {
+		return trial.Result{}, r.warmUp(ctx, w, p, s)
+	}
 	duration := r.duration
-	switch {
-	case warming && w.fixed:
-		duration = r.warmup
-		s.Scale /= 10 // a whole round may take a peer minutes
-	case warming:
-		duration = r.warmup
-	case w.lasts > 0:
+	if w.lasts > 0 {
 		duration = time.Duration(float64(w.lasts) * min(s.Scale, 1))
 	}
 	return r.runTrial(ctx, w, p, s, duration)
+}
+
+func (r *runner) warmUp(ctx context.Context, w *workload, p peer, s setting) (err error) {
+	if w.fixed {
+		s.Scale /= 10 // a whole round may take a peer minutes
+	}
+	for start := time.Now(); err == nil && time.Since(start) < r.warmup; {
+		_, err = r.runTrial(ctx, w, p, s, r.warmup)
+	}
+	return err
 }
 
 func (r *runner) save(round record, failure error) error {

@@ -20,15 +20,24 @@ func init() {
 	})
 }
 
-func zkrIds(ctx context.Context, t *trial.Trial) error {
+// buildZkr returns a scratch directory with the program in it.
+func buildZkr(ctx context.Context, t *trial.Trial) (string, error) {
 	dir, err := scratchDir(t)
 	if err != nil {
-		return err
+		return "", err
 	}
-	build := exec.CommandContext(ctx, "go", "build", "-o", dir, "./cmd/zkr")
-	build.Dir = ".."
+	build := exec.CommandContext(ctx, "go", "build", "-o", dir, ".")
+	build.Dir = filepath.Join("..", "cmd", "zkr")
 	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build zkr: %w\n%s", err, output)
+		return "", fmt.Errorf("build zkr: %w\n%s", err, output)
+	}
+	return dir, nil
+}
+
+func zkrIds(ctx context.Context, t *trial.Trial) error {
+	dir, err := buildZkr(ctx, t)
+	if err != nil {
+		return err
 	}
 	return printedIds(ctx, t, regexp.MustCompile(`^(\d+)\n$`), filepath.Join(dir, "zkr"), "--servers", t.Servers, "id", t.Path+"/ids")
 }

@@ -29,12 +29,17 @@ func (t *Trial) Clients(ctx context.Context) ([]*zkrecipes.Client, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		node, err := client.Create(ctx, t.Path+"-warm-", nil, zkrecipes.WithMode(zkrecipes.EphemeralSequential))
-		if err == nil {
-			err = client.Delete(ctx, node, zkrecipes.AnyVersion)
-		}
-		return client, func() { _ = client.Close() }, err
+		return client, func() { _ = client.Close() }, t.Warm(ctx, client)
 	})
+}
+
+// Warm makes a session's first write, which costs more than the others.
+func (t *Trial) Warm(ctx context.Context, client *zkrecipes.Client) error {
+	node, err := client.Create(ctx, t.Path+"-warm-", nil, zkrecipes.WithMode(zkrecipes.EphemeralSequential))
+	if err != nil {
+		return err
+	}
+	return client.Delete(ctx, node, zkrecipes.AnyVersion)
 }
 
 // StockConns opens the trial's sessions on the stock driver and returns the

@@ -176,6 +176,13 @@ func (t *Trial) Once(units int, operation func() error) error {
 	return t.Span(operation)
 }
 
+// Took records one unit of work that the side has timed itself.
+func (t *Trial) Took(d time.Duration) {
+	t.Sample(time.Now().Add(-d))
+	t.Count(1)
+	t.elapsed += d
+}
+
 // Span adds the time that body takes to the trial's clock.
 func (t *Trial) Span(body func() error) error {
 	start := time.Now()

@@ -43,3 +43,20 @@ func TestChecksNoticeFaults(t *testing.T) {
 	_, err := ids.Verify()
 	require.ErrorContains(t, err, "7 came twice")
 }
+
+func TestOwnershipSumsTheGapsAndNoticesTwoOwners(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	o := Ownership{Parts: 3}
+	o.Took(at(1), "a", 0, 1)
+	o.Took(at(2), "b", 2)
+	o.Took(at(15), "b", 0, 1)
+	o.Crashed(at(11), "a")
+	o.GaveUp(at(16), "a", 0, 1)
+	account, err := o.Since(at(10))
+	require.NoError(t, err)
+	require.Equal(t, Account{Unowned: 8 * time.Second, Moves: 2, LastChange: at(15), Even: true, Owners: 1}, account)
+
+	o.Took(at(17), "c", 2)
+	_, err = o.Since(at(10))
+	require.ErrorContains(t, err, "b and c both had part 2")
+}
