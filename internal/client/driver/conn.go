@@ -88,14 +88,15 @@ type Conn struct {
 	workers sync.WaitGroup // look up names and try servers
 
 	// The zk.Conn's goroutines use these in turn, never together.
-	link      *Link
-	timeout   time.Duration
-	lastZxid  int64
-	granted   wire.ConnectResponse // zero until there is a session
-	failures  map[server]error     // since the last link was ready
-	refusals  map[server]int
-	lastReady time.Time
-	delays    *backoff.ExponentialBackOff
+	link       *Link
+	timeout    time.Duration
+	lastZxid   int64
+	newerEvent bool                 // an event may have shown a change past lastZxid
+	granted    wire.ConnectResponse // zero until there is a session
+	failures   map[server]error     // since the last link was ready
+	refusals   map[server]int
+	lastReady  time.Time
+	delays     *backoff.ExponentialBackOff
 }
 
 // Open starts connecting in the background.

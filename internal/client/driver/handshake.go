@@ -83,6 +83,11 @@ func (l *Link) prepare() error {
 	if err == nil && l.owner.lastReady.IsZero() {
 		err = l.vetServer()
 	}
+	if err == nil && l.owner.newerEvent {
+		// Before 3.9 an event has no zxid, so a server that is behind it takes us. A
+		// waiter whom the event made a holder would miss what the last holder wrote.
+		_, err = l.ask(FirstXid, wire.Op{Code: wire.OpSync, Path: "/"})
+	}
 	if err == nil {
 		err = l.SetDeadline(time.Time{})
 	}

@@ -153,6 +153,7 @@ func (l *Link) dispatch() error {
 	switch handler := l.owner.handler; {
 	case header.Xid >= FirstXid:
 		l.owner.lastZxid = max(l.owner.lastZxid, header.Zxid)
+		l.owner.newerEvent = l.owner.newerEvent && header.Zxid <= 0 // an early refusal has none
 		l.noteReply(header.Xid)
 		handler.Reply(header, body.Bytes(), tooLarge)
 	case header.Xid == xidMembers:
@@ -160,6 +161,7 @@ func (l *Link) dispatch() error {
 			l.learnMembers(body.Bytes())
 		}
 	case header.Xid == wire.XidEvent:
+		l.owner.newerEvent = true
 		var event wire.Event
 		body.Event(&event)
 		if body.Err() == nil {

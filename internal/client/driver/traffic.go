@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -75,9 +76,8 @@ func (l *Link) noteUploads(frames []byte) (found bool) {
 func (l *Link) noteReply(xid int32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if t := &l.traffic; len(t.uploads) > 0 && t.uploads[0].xid == xid {
-		t.uploads = t.uploads[1:]
-	}
+	// A refusal may overtake other replies.
+	l.traffic.uploads = slices.DeleteFunc(l.traffic.uploads, func(u upload) bool { return u.xid == xid })
 }
 
 func (l *Link) noteBytes() {
