@@ -97,3 +97,23 @@ func TestFailingWritesCostTheOthersFewRoundTrips(t *testing.T) {
 		})
 	}
 }
+
+func TestALongCallTakesFewRoundTripsWhereverItsNodesAre(t *testing.T) {
+	const delay = 10 * time.Millisecond
+	for _, pattern := range []string{"/d%d/n", "/d0/missing%d", "/missing%d/n"} {
+		synctest.Test(t, func(t *testing.T) {
+			client := zkrecipestest.Connect(t)
+			var queries []zkrecipes.Query
+			for i := range 100 {
+				_, err := client.Create(t.Context(), fmt.Sprintf("/d%d/n", i), nil, zkrecipes.WithParents())
+				require.NoError(t, err)
+				queries = append(queries, zkrecipes.DataQuery(fmt.Sprintf(pattern, i)))
+			}
+			client.Link.SetDelay(delay)
+			began := time.Now()
+			_, err := client.Read(t.Context(), queries...)
+			require.NoError(t, err)
+			assert.LessOrEqual(t, int(time.Since(began)/delay), 2, pattern)
+		})
+	}
+}

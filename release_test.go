@@ -4,11 +4,13 @@ import (
 	"context"
 	"testing"
 
+	"github.com/go-zookeeper/zk"
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -119,4 +121,25 @@ func TestOnlyExactReceiptsAreHidden(t *testing.T) {
 	children, err := f.Children(f.ctx, "/")
 	require.NoError(t, err)
 	require.Equal(t, []string{".zkrecipes-receipt-mine"}, children)
+}
+
+func TestHiddenChildrenGoWithTheirNode(t *testing.T) {
+	f := setUp(t)
+	for _, remove := range []func() error{
+		func() error { return f.Delete(f.ctx, "/n", zkrecipes.AnyVersion) },
+		func() error { return f.DeleteAll(f.ctx, "/n") },
+	} {
+		line := zpath.Join("/n", zpath.TurnsName)
+		f.create(line+"/turn-", "", zkrecipes.WithMode(zkrecipes.PersistentSequential), zkrecipes.WithParents())
+		_, err := f.env.Raw().Create(f.env.Path(zpath.Join("/n", zpath.KeepName)), nil, 0, unreadable)
+		require.NoError(t, err)
+		held := f.HoldRequest(faults.Deletes(line))
+		removed := zktest.Go(remove)
+		zktest.Receive(t, held.Arrived())
+		_, err = f.env.Raw().Create(f.env.Path(line+"/turn-late"), nil, zk.FlagEphemeral, zk.WorldACL(zk.PermAll))
+		require.NoError(t, err)
+		held.Release()
+		require.NoError(t, zktest.Receive(t, removed))
+		require.Empty(t, f.env.Nodes())
+	}
 }

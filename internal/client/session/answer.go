@@ -97,6 +97,7 @@ func (f *flight) retry(writes ...*write) {
 func (s *Session) applied(w *write, zxid int64, position int, found []wire.Result) {
 	w.leaveFlight()
 	w.confirmDeletes()
+	s.receipts.applied++
 	if s.quotas.covers(w) {
 		s.quotas.passed++
 	}

@@ -2,11 +2,13 @@ package session
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes/internal/wire"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // hiddenChildren are what recipes keep below a user's node. They go with it.
@@ -26,7 +28,8 @@ func isHiddenBelow(root, path string) bool {
 }
 
 // deleteHidden adds deletes for the hidden children of the nodes that the steps
-// delete. It returns nil if those are not why the step at failedAt failed.
+// delete, and for the tickets in those, on which no safety rests. It returns nil
+// if those are not why the step at failedAt failed.
 func (c *Client) deleteHidden(ctx context.Context, steps []step, failedAt int) ([]step, error) {
 	var reads []read
 	deleted := map[string]bool{}
@@ -36,7 +39,7 @@ func (c *Client) deleteHidden(ctx context.Context, steps []step, failedAt int) (
 		}
 		deleted[step.Path] = true
 		for _, name := range hiddenChildren {
-			reads = append(reads, read{code: wire.OpGetData, path: zpath.Join(step.Path, name)})
+			reads = append(reads, read{code: wire.OpGetChildren, path: zpath.Join(step.Path, name)})
 		}
 	}
 	found, err := c.read(ctx, reads)
@@ -45,9 +48,17 @@ func (c *Client) deleteHidden(ctx context.Context, steps []step, failedAt int) (
 	}
 	children := map[string][]string{}
 	for i, r := range reads {
-		if dir := zpath.Parent(r.path); found[i].Err == nil && !deleted[r.path] {
-			children[dir] = append(children[dir], r.path)
+		// A node that we may not read can still be ours to delete.
+		if exists := found[i].Err == nil || errors.Is(found[i].Err, zkconn.ErrNoAuth); !exists || deleted[r.path] {
+			continue
 		}
+		dir := zpath.Parent(r.path)
+		for _, name := range found[i].Children {
+			if ticket := zpath.Join(r.path, name); !deleted[ticket] {
+				children[dir] = append(children[dir], ticket)
+			}
+		}
+		children[dir] = append(children[dir], r.path)
 	}
 	if len(children[steps[failedAt].Path]) == 0 {
 		return nil, nil

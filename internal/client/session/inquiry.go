@@ -97,8 +97,13 @@ func (in *inquiry) secondQuestions(answers []wire.Result) []wire.Op {
 // conclude takes the answers to the second questions.
 func (in *inquiry) conclude(answers []wire.Result) findings {
 	for i, answer := range answers {
-		if answer.Err == wire.OK {
-			in.stats[in.statted[i].Path] = answer.Stat
+		path := in.statted[i].Path
+		switch _, known := in.known[path]; {
+		case answer.Err == wire.OK:
+			in.stats[path] = answer.Stat
+		case answer.Err == wire.ErrNoAuth && !known && slices.Contains(in.owned, path):
+			// Newer servers show a stat only to those who may read the node.
+			in.stats[path] = zk.Stat{EphemeralOwner: in.sessionID}
 		}
 	}
 	matches, orphans := in.matchOrphans()

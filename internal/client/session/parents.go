@@ -15,10 +15,10 @@ const maxMisses = 64
 // writeWithParents adds missing directories to the transaction itself. A failed
 // one then leaves nothing behind, and no container is born without the child
 // that lets the server reap it. It returns the steps of the last attempt.
-func (c *Client) writeWithParents(ctx context.Context, txn zkconn.Txn, asked []step, then []read) (*write, []step, error) {
+func (c *Client) writeWithParents(ctx context.Context, txn writeCall, asked []step) (*write, []step, error) {
 	steps := asked
 	for misses, inDoubt := 0, false; ; {
-		w, err := c.attempt(ctx, txn, steps, then, inDoubt)
+		w, err := c.attempt(ctx, txn, steps, inDoubt)
 		if err == nil || w.failedAt < 0 {
 			return w, steps, err
 		}
@@ -27,11 +27,14 @@ func (c *Client) writeWithParents(ctx context.Context, txn zkconn.Txn, asked []s
 			txn.Session = w.session.handle.Load()
 		}
 		misses++
-		revised, readErr := c.revise(ctx, txn, asked, steps, w.failedAt, err)
+		revised, readErr := c.revise(ctx, txn.Txn, asked, steps, w.failedAt, err)
 		if readErr != nil {
 			return &write{failedAt: -1, inDoubt: inDoubt}, asked, readErr
 		}
 		if revised == nil || misses > maxMisses {
+			if failed := steps[w.failedAt]; revised != nil && failed.implied && failed.Code == wire.OpDelete {
+				err = zkconn.ErrNotEmpty // it is not the caller's node that is missing
+			}
 			return w, steps, err
 		}
 		steps = revised
@@ -41,12 +44,15 @@ func (c *Client) writeWithParents(ctx context.Context, txn zkconn.Txn, asked []s
 // revise returns the steps to try after a failure, or nil if that is the caller's to hear.
 func (c *Client) revise(ctx context.Context, txn zkconn.Txn, asked, steps []step, failedAt int, failure error) ([]step, error) {
 	failed, missing := steps[failedAt], errors.Is(failure, zkconn.ErrNoNode)
+	notEmpty := errors.Is(failure, zkconn.ErrNotEmpty)
 	switch {
-	case failed.implied && errors.Is(failure, zkconn.ErrNodeExists), failed.implied && missing && failed.Code == wire.OpDelete:
+	case failed.implied && errors.Is(failure, zkconn.ErrNodeExists):
 		return asked, nil // someone else was quicker
+	case failed.implied && failed.Code == wire.OpDelete && (missing || notEmpty):
+		return asked, nil // the hidden nodes have changed
 	case missing && len(c.creatableAbove(txn.Ops[failed.source], asked[failed.source].Path)) > 0:
 		return c.addParents(ctx, txn, asked)
-	case errors.Is(failure, zkconn.ErrNotEmpty) && !failed.implied:
+	case notEmpty:
 		return c.deleteHidden(ctx, steps, failedAt)
 	}
 	return nil, nil

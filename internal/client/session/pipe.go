@@ -18,7 +18,7 @@ const keptBufferSize = 32 << 10
 type pipe struct {
 	link    *driver.Link
 	out     wire.Codec
-	lastXid int32
+	lastXid *int32 // the session's
 	pending []request
 }
 
@@ -74,15 +74,13 @@ func (p *pipe) remove(place int) {
 
 // send queues a request for the pump.
 func (p *pipe) send(code wire.OpCode, encode func(*wire.Codec), settle func(*reply)) {
-	if p.lastXid == math.MaxInt32 {
-		p.lastXid = 0
-	}
-	p.lastXid = max(p.lastXid+1, driver.FirstXid)
+	xid := max(*p.lastXid%math.MaxInt32+1, driver.FirstXid)
+	*p.lastXid = xid
 	start := p.out.BeginFrame()
-	p.out.RequestHeader(&wire.RequestHeader{Xid: p.lastXid, Op: code})
+	p.out.RequestHeader(&wire.RequestHeader{Xid: xid, Op: code})
 	encode(&p.out)
 	p.out.EndFrame(start)
-	p.pending = append(p.pending, request{xid: p.lastXid, code: code, sent: time.Now(), settle: settle})
+	p.pending = append(p.pending, request{xid: xid, code: code, sent: time.Now(), settle: settle})
 }
 
 // sendOp sends a single operation. A write goes inside a multi: a server answers
@@ -125,8 +123,8 @@ func (s *Session) pump() {
 		if !s.throttle.pausing() {
 			s.sendWrites()
 			s.sendReads()
+			s.removeUnusedWatches()
 		}
-		s.removeUnusedWatches()
 		frames := p.out.Bytes()
 		p.out = wire.Encoder(spare)
 		s.mu.Unlock()
@@ -203,9 +201,10 @@ func isWrite(code wire.OpCode) bool {
 }
 
 // passedQuorum reports whether a reply can only have come after a commit. A
-// transaction that fails is committed too, and has no error in its header. Any
-// error there may be the server's own: with enableEagerACLCheck, a follower that
-// has lost its leader still refuses writes.
+// transaction that fails is committed too, and has no error in its header: every
+// kind of server builds its results from the committed record. Any error in the
+// header may be the server's own: with enableEagerACLCheck, a follower that has
+// lost its leader still refuses writes.
 func passedQuorum(asked wire.OpCode, header wire.ReplyHeader) bool {
 	return isWrite(asked) && header.Err == wire.OK
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -79,6 +80,11 @@ func (b *readBudget) costOf(r *read, long bool) cost {
 
 func (r *read) dirKind() dirKind { return dirKind{zpath.Parent(r.path), r.code} }
 
+func (b *readBudget) knows(r *read) bool {
+	_, known := b.byDir[r.dirKind()]
+	return known
+}
+
 // observe takes the size of a result. Growth counts at once, and shrinking slowly.
 func (b *readBudget) observe(r *read, size int) {
 	if !r.varies() {
@@ -109,30 +115,54 @@ func replySize(found *wire.Result) int {
 	return leastReplySize + len(found.Data) + len(found.Children)*assumedNameBytes
 }
 
-// sampleSizes asks a long call's nodes for their size, one in each stretch of
-// reads. Otherwise small nodes would open the window for large ones behind them.
+// sampleSizes asks some of a long call's nodes for their size, and takes each for
+// its group's. Otherwise small nodes would open the window for large ones behind
+// them, and each new directory would cost a round trip.
 func (s *Session) sampleSizes(ctx context.Context, reads []read) error {
-	if len(reads) <= maxReadWeight/unsampledWeight {
-		return nil
+	groups := s.groupsToSample(reads)
+	if len(groups) < 2 {
+		return nil // the first reply does as well
 	}
-	var stretches [][]read
 	var samples []read
-	for stretch := range slices.Chunk(reads, readsPerSample) {
-		stretches = append(stretches, stretch)
-		samples = append(samples, read{code: wire.OpExists, path: stretch[rand.IntN(len(stretch))].path})
+	for _, group := range groups {
+		samples = append(samples, read{code: wire.OpExists, path: group[rand.IntN(len(group))].path})
 	}
 	call := newReadCall(samples)
 	if err := s.read(ctx, call); err != nil {
 		return err
 	}
-	for i, stretch := range stretches {
+	for i, group := range groups {
 		stat := call.results[i].Stat
-		for j := range stretch {
-			stretch[j].sampled = leastReplySize + int(stat.DataLength)
-			if stretch[j].code == wire.OpGetChildren {
-				stretch[j].sampled = leastReplySize + int(stat.NumChildren)*assumedNameBytes
+		for _, r := range group {
+			r.sampled = leastReplySize + int(stat.DataLength)
+			if r.code == wire.OpGetChildren {
+				r.sampled = leastReplySize + int(stat.NumChildren)*assumedNameBytes
 			}
 		}
 	}
 	return nil
+}
+
+// groupsToSample returns the stretches of a very long call, and of a shorter one
+// the reads in each new directory. It takes the mutex.
+func (s *Session) groupsToSample(reads []read) [][]*read {
+	if len(reads) <= smallCall {
+		return nil
+	}
+	all := make([]*read, len(reads))
+	for i := range reads {
+		all[i] = &reads[i]
+	}
+	if len(reads) > maxReadWeight/unsampledWeight {
+		return slices.Collect(slices.Chunk(all, readsPerSample))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	byDir := map[dirKind][]*read{}
+	for _, r := range all {
+		if r.varies() && !s.reads.budget.knows(r) {
+			byDir[r.dirKind()] = append(byDir[r.dirKind()], r)
+		}
+	}
+	return slices.Collect(maps.Values(byDir))
 }

@@ -120,7 +120,7 @@ func (s *Session) settleReads(reads []sentRead, spent cost, answer *reply) {
 		case len(answer.results) == len(reads):
 			size := replySize(&answer.results[i])
 			bytes += size
-			if answer.results[i].Err == wire.OK {
+			if answer.results[i].Err == wire.OK || !q.budget.knows(r.read()) {
 				q.budget.observe(r.read(), size)
 			}
 			result = s.resultOf(r.read(), &answer.results[i], answer.zxid)

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -23,6 +24,8 @@ const (
 	receiptHome = "/zookeeper"
 	// A flight needs one receipt for each transaction in it.
 	maxReceipts = 64
+	// A directory that refused is asked again after this, as ACLs and quotas change.
+	refusalLife = time.Minute
 )
 
 // receipt is an ephemeral node that a transaction writes first, with its
@@ -49,7 +52,19 @@ type receiptBook struct {
 	creating   int
 	issued     int
 	lastSerial uint64
-	refused    map[string]bool // directories that did not take a receipt
+	refused    map[string]refusal // by directory
+	applied    int                // writes so far
+}
+
+type refusal struct {
+	at      time.Time
+	missing bool // the directory, which a later write may make
+	applied int  // the book's count at that time
+}
+
+func (b *receiptBook) avoids(dir string) bool {
+	r, refused := b.refused[dir]
+	return refused && time.Since(r.at) < refusalLife && (!r.missing || r.applied == b.applied)
 }
 
 func (b *receiptBook) usable() []*receipt {
@@ -66,7 +81,7 @@ func (s *Session) createReceipts(written string) bool {
 		return true
 	}
 	have := len(book.usable())
-	dirs := slices.DeleteFunc(s.receiptDirs(written), func(dir string) bool { return book.refused[dir] })
+	dirs := slices.DeleteFunc(s.receiptDirs(written), book.avoids)
 	if len(dirs) == 0 {
 		return have > 0
 	}
@@ -93,9 +108,11 @@ func (s *Session) createReceipt(dir string) {
 		switch _, code := answer.failure(); {
 		case code == wire.OK:
 			book.ready = append(book.ready, &receipt{path: path})
-		case code != wire.ErrThrottled && !book.refused[dir]:
-			book.refused[dir] = true
-			s.log(zap.WarnLevel, "cannot keep a receipt here", zap.String("path", dir), zap.Error(driver.FromCode(code)))
+		case code != wire.ErrThrottled:
+			if _, logged := book.refused[dir]; !logged {
+				s.log(zap.WarnLevel, "cannot keep a receipt here", zap.String("path", dir), zap.Error(driver.FromCode(code)))
+			}
+			book.refused[dir] = refusal{at: time.Now(), missing: code == wire.ErrNoNode, applied: book.applied}
 		}
 	})
 	s.wakePump()

@@ -43,6 +43,11 @@ type Session struct {
 	quotas    quotas
 	throttle  throttle
 	audit     audit
+
+	// lastXid goes on across connections. A follower pairs a commit with a waiting
+	// request by session and id, so a late write of the last connection could
+	// otherwise answer another write of this one.
+	lastXid int32
 }
 
 func open(client *Client) (*Session, error) {
@@ -53,7 +58,7 @@ func open(client *Client) (*Session, error) {
 		replaced: make(chan struct{}),
 		work:     make(chan struct{}, 1),
 		reads:    readQueue{budget: newReadBudget()},
-		receipts: receiptBook{refused: map[string]bool{}},
+		receipts: receiptBook{refused: map[string]refusal{}},
 		opened:   time.Now(),
 		owned:    ownedNodes{byPath: map[string]*ephemeral{}, byDir: map[string]map[string]*zkconn.OwnedNode{}},
 		watches:  watchTable{byPath: map[string]*watched{}},
@@ -166,7 +171,7 @@ func (d *driverEvents) Connected(link *driver.Link) {
 	s := (*Session)(d)
 	s.ifAlive(func() {
 		stop(s.expiry)
-		s.pipe, s.lastHeard = &pipe{link: link}, time.Now()
+		s.pipe, s.lastHeard = &pipe{link: link, lastXid: &s.lastXid}, time.Now()
 		s.outage.Store(nil)
 		s.holds.lease.connected(link.Opened, link.Timeout, link.Resumed)
 		s.client.changeState(zkconn.Connected)

@@ -50,25 +50,30 @@ type watched struct {
 	watchers [watchKinds]map[subscriber]struct{}
 	onServer [watchKinds]bool
 	arming   int // reads in flight that add a watcher
+	// armingTrees is how many of those ask for a tree watch, which may yet be refused.
+	armingTrees int
 }
 
 // servedByTree reports whether asking for the kind would replace the tree watch.
 // Before 3.9 a server keeps one data watch for each path and connection.
 func (w *watched) servedByTree(kind watchKind) bool {
-	return kind == dataWatch && w.onServer[treeWatch]
+	return kind == dataWatch && (w.onServer[treeWatch] || w.armingTrees > 0)
+}
+
+func (t *watchTable) entry(path string) *watched {
+	if t.byPath[path] == nil {
+		t.byPath[path] = &watched{}
+	}
+	return t.byPath[path]
 }
 
 // beginWatch is called as a watched read is sent, and says whether the read
 // must ask the server for its watch.
 func (s *Session) beginWatch(r *read) (ask bool) {
-	entry := s.watches.byPath[r.path]
-	if entry == nil {
-		entry = &watched{}
-		s.watches.byPath[r.path] = entry
-	}
+	entry := s.watches.entry(r.path)
 	entry.arming++
 	if r.code == wire.OpAddWatch {
-		entry.onServer[treeWatch] = true
+		entry.armingTrees++
 	}
 	return !entry.servedByTree(watchKindOf(r.code))
 }
@@ -77,19 +82,18 @@ func (s *Session) beginWatch(r *read) (ask bool) {
 func (s *Session) finishWatch(r *read, asked bool, outcome wire.ErrCode) {
 	entry, kind := s.watches.byPath[r.path], watchKindOf(r.code)
 	entry.arming--
-	switch {
-	case kind == treeWatch && outcome == wire.OK:
+	if kind == treeWatch {
+		entry.armingTrees--
+	}
+	if kind == treeWatch && outcome == wire.OK {
 		s.reset(r.path, entry, childWatch) // before 3.9 the tree watch has replaced it
-	case kind == treeWatch && len(entry.watchers[treeWatch]) == 0:
-		entry.onServer[treeWatch] = false
-		s.reset(r.path, entry, dataWatch)
 	}
 	// A read that counted on a tree watch which the server then refused has none.
-	if !asked && !entry.servedByTree(kind) && kind != treeWatch {
+	if !asked && !entry.onServer[treeWatch] {
 		r.watcher.Reset()
 	}
 	if outcome == wire.OK || outcome == wire.ErrNoNode && r.code == wire.OpExists {
-		entry.onServer[kind] = entry.onServer[kind] || asked || kind == treeWatch
+		entry.onServer[kind] = entry.onServer[kind] || asked
 		if r.watcher.Attach(watch{s, r.path, kind, r.watcher.eventPath}, s.watches.connection()) {
 			if entry.watchers[kind] == nil {
 				entry.watchers[kind] = map[subscriber]struct{}{}
@@ -160,7 +164,7 @@ func (s *Session) removeUnusedWatches() {
 			if !entry.unwanted(kind) {
 				continue
 			}
-			s.pipe.sendOp(wire.Op{Code: wire.OpRemoveWatches, Path: path, WatchKind: removalKinds[kind]}, func(*reply) {})
+			s.removeWatch(path, kind)
 			entry.onServer[kind] = false
 			if kind == treeWatch {
 				s.invalidate(path, entry)
@@ -168,6 +172,16 @@ func (s *Session) removeUnusedWatches() {
 		}
 		s.tidyWatch(path, entry)
 	}
+}
+
+func (s *Session) removeWatch(path string, kind watchKind) {
+	s.pipe.sendOp(wire.Op{Code: wire.OpRemoveWatches, Path: path, WatchKind: removalKinds[kind]}, func(answer *reply) {
+		if answer != nil && answer.throttled() {
+			entry := s.watches.entry(path)
+			entry.onServer[kind] = true
+			s.tidyWatch(path, entry)
+		}
+	})
 }
 
 func (s *Session) deliver(event wire.Event) {

@@ -10,6 +10,13 @@ import (
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
+// writeCall is what the attempts at one transaction have in common.
+type writeCall struct {
+	zkconn.Txn
+	then []read
+	pipe *pipe // for SameConnection
+}
+
 // Write applies a transaction once, or returns why it did not.
 func (c *Client) Write(ctx context.Context, txn zkconn.Txn) (zkconn.Commit, error) {
 	steps, err := c.prepareSteps(txn.Ops)
@@ -23,10 +30,14 @@ func (c *Client) Write(ctx context.Context, txn zkconn.Txn) (zkconn.Commit, erro
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
 
+	call := writeCall{Txn: txn, then: then}
+	if txn.SameConnection {
+		call.pipe = c.presentPipe()
+	}
 	if index, err := c.verifyGuards(ctx, steps); err != nil {
 		return zkconn.Commit{}, c.writeError(txn, steps, &write{failedAt: index}, err)
 	}
-	w, steps, err := c.writeWithParents(ctx, txn, steps, then)
+	w, steps, err := c.writeWithParents(ctx, call, steps)
 	if err != nil {
 		return zkconn.Commit{}, c.writeError(txn, steps, w, err)
 	}
@@ -43,6 +54,14 @@ func (c *Client) Write(ctx context.Context, txn zkconn.Txn) (zkconn.Commit, erro
 		c.present(txn.Then, commit.Reads)
 	}
 	return commit, nil
+}
+
+// presentPipe returns nil during an outage.
+func (c *Client) presentPipe() *pipe {
+	s := c.current.Load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pipe
 }
 
 // verifyGuards looks at the nodes that another session could have replaced
@@ -69,14 +88,15 @@ func (c *Client) verifyGuards(ctx context.Context, steps []step) (int, error) {
 }
 
 // attempt sends steps and waits for their outcome. An earlier one may be in doubt.
-func (c *Client) attempt(ctx context.Context, txn zkconn.Txn, steps []step, then []read, inDoubt bool) (*write, error) {
+func (c *Client) attempt(ctx context.Context, txn writeCall, steps []step, inDoubt bool) (*write, error) {
 	ops := make([]wire.Op, len(steps))
 	for i := range steps {
 		ops[i] = steps[i].Op
 	}
 	for {
 		w := newWrite(ops)
-		w.then, w.inDoubt, w.sameConnection = then, inDoubt, txn.SameConnection
+		w.then, w.inDoubt = txn.then, inDoubt
+		w.sameConnection, w.pipe = txn.SameConnection, txn.pipe
 		w.expansion = c.expansion(ops)
 		w.needsReceipt = !txn.Repeatable && slices.ContainsFunc(ops, func(op wire.Op) bool {
 			return op.Code != wire.OpCheck && op.Code != wire.OpSetACL
@@ -128,7 +148,8 @@ func (c *Client) readsAfter(ctx context.Context, w *write) []zkconn.Result {
 	if w.pipelined != nil && w.session.awaitRead(ctx, w.pipelined) == nil {
 		return w.pipelined.results
 	}
-	results, err := c.read(ctx, w.then)
+	// Sampling changes the reads, and an earlier attempt's may still be queued.
+	results, err := c.read(ctx, slices.Clone(w.then))
 	if err != nil {
 		return slices.Repeat([]zkconn.Result{{Err: err}}, len(w.then))
 	}

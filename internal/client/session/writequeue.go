@@ -21,7 +21,7 @@ type write struct {
 	needsReceipt   bool
 	withoutReceipt bool // it needs one, but none can be kept
 	sameConnection bool
-	pipe           *pipe // the connection that stood when it was queued
+	pipe           *pipe // for sameConnection: the one that stood when its call began
 	expansion      int   // what the server adds to it in its log
 	company        company
 	inFlight       bool
@@ -126,9 +126,11 @@ func (s *Session) queueWrite(w *write) {
 		s.finishWrite(w, -1, w.unapplied(s.handle.Load(), context.Cause(s.life)))
 		return
 	}
-	w.pipe = s.pipe
-	s.writes.waiting = append(s.writes.waiting, w)
 	s.failStranded([]*write{w})
+	if w.finished {
+		return
+	}
+	s.writes.waiting = append(s.writes.waiting, w)
 	if s.writes.flight == nil {
 		s.wakePump()
 	}
