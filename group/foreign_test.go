@@ -106,7 +106,7 @@ func TestAnIDThatStartsLikeAReceiptIsListed(t *testing.T) {
 
 func TestAnIDThatListingsHideIsRefused(t *testing.T) {
 	env := zktest.New(t)
-	for _, id := range []string{".zkrecipes-receipt-0123456789abcdef-1", ".zkrecipes-turns", zpath.KeepName} {
+	for _, id := range []string{".zkrecipes-receipt-0123456789abcdef-1", zpath.TurnsName, zpath.KeepName} {
 		_, err := group.New(env.DirectClient(), path).Join(zktest.Context(t), id, nil)
 		require.ErrorContains(t, err, id)
 	}
