@@ -18,7 +18,7 @@ linters:
             - pkg: github.com/zkrecipes/zkrecipes/internal/client
               desc: recipes reach the session through Conn
         the-client-knows-no-recipe:
-          files: ["**/internal/client/**", "!$test"]
+          files: ["**/internal/client/**", "!**/campaign/**", "!$test"]
           deny:
             - pkg: github.com/zkrecipes/zkrecipes/internal/recipe
               desc: the client is below Conn
