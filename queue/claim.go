@@ -80,12 +80,13 @@ func confirm(ctx context.Context, claims []*claim, items []zkrecipes.Result) (go
 	return good, err
 }
 
-// fence shuts out the item's earlier claims.
+// fence shuts out the item's earlier claims. If ours has been replaced by now, it
+// only makes the successor read the version again.
 func (c *claim) fence(ctx context.Context, found zkrecipes.Result) error {
 	passing := c.path + "/fence"
 	commit, err := c.store.conn.Write(ctx, zkrecipes.Txn{
 		Ops: []zkrecipes.Op{
-			c.sameLog, c.node.Guard(), zkrecipes.SetOp(c.path, found.Data, found.Stat.Version),
+			c.sameLog, zkrecipes.SetOp(c.path, found.Data, found.Stat.Version),
 			zkrecipes.CreateOp(passing, nil), zkrecipes.DeleteOp(passing, zkrecipes.AnyVersion),
 		},
 		Then:    []zkrecipes.Query{zkrecipes.DataQuery(c.claimPath())},

@@ -173,6 +173,9 @@ func (c *consumer[T]) process(ctx context.Context, d *Delivery[T]) error {
 
 	failure := c.handle(working, d.Value)
 	// Finished work is settled even in a shutdown, for as long as the claim stands.
+	if failure == nil && c.workers == 1 {
+		return d.Ack(d.claim.held)
+	}
 	settling, stop := untilLost(d.claim.held)
 	defer stop()
 	if failure == nil {

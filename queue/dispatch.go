@@ -94,7 +94,7 @@ func (d *dispatcher) serve(rounds iter.Seq[*takeRound]) {
 		if ctx.Err() == nil {
 			d.pacer.Record(err)
 		}
-		passing := retry.Is(err, retry.Interrupted|retry.Lost) || d.waits && errors.Is(err, errTooManyClaims)
+		passing := retry.Is(err, retry.Interrupted|retry.Lost) || errors.Is(err, errOutdated) || d.waits && errors.Is(err, errTooManyClaims)
 		if err != nil && !passing {
 			d.pacer.Record(nil)
 			round.Fail(err)
@@ -165,7 +165,10 @@ func (d *dispatcher) find(ctx context.Context, wanted int) ([]item, error) {
 	return d.scan.next(ctx, wanted, false)
 }
 
-var errTooManyClaims = errors.New("the session has no room for more claims")
+var (
+	errTooManyClaims = errors.New("the session has no room for more claims")
+	errOutdated      = zkconn.Because(zkrecipes.ErrBadVersion, "the queue has changed since the pass began")
+)
 
 // awaitRoom returns how many more claims the session has room for. A caller that
 // does not wait leaves it to the client to refuse.
@@ -244,7 +247,7 @@ func (d *dispatcher) claimFailed(err error, conditions, items int) error {
 	switch {
 	case conflict:
 		d.signalled = true
-		return nil
+		return errOutdated
 	case errors.Is(err, zkrecipes.ErrTooLarge):
 		held := int(d.store.claims.Load())
 		d.limit, d.limited = max(held-held/16, items/2, 1), time.Now()

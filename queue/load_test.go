@@ -183,7 +183,7 @@ func (w world) rate(sessions, items int) float64 {
 }
 
 func TestTheRateDoesNotFallWithMoreConsumers(t *testing.T) {
-	few, many, items := 20, sized(100, 200), sized(5000, 15_000)
+	few, many, items := 20, sized(60, 200), sized(3000, 15_000)
 	rates := map[int]float64{}
 	for _, sessions := range []int{few, many} {
 		simulate(t, func(w world) { rates[sessions] = w.rate(sessions, items) })
@@ -197,7 +197,7 @@ func TestTheRateDoesNotFallWithLongJobs(t *testing.T) {
 	for _, segments := range []int{0, 100} {
 		simulate(t, func(w world) {
 			w.longJobs(segments)
-			rates[segments] = w.rate(4, 1000)
+			rates[segments] = w.rate(4, sized(600, 5000))
 		})
 	}
 	t.Logf("items a second, by long jobs: %v", rates)
@@ -208,7 +208,7 @@ func TestAShortTakeGetsPastLongJobs(t *testing.T) {
 	simulate(t, func(w world) {
 		w.longJobs(100)
 		put(w, w.queue, numbers(sized(2000, 29_000))...)
-		for delay, tries := range map[time.Duration]int{roundTrip: 1} {
+		for delay, tries := range map[time.Duration]int{roundTrip: 1, 20 * time.Millisecond: 1, 40 * time.Millisecond: 2} {
 			q, err := open(w.connect(delay)), assert.AnError
 			for ; err != nil && tries > 0; tries-- {
 				ctx, cancel := context.WithTimeout(w.Context(), 250*time.Millisecond)
@@ -290,7 +290,7 @@ func boundedPut(_ *testing.T, conn zkrecipes.Conn) contend.Call {
 }
 
 func TestABoundedPutCostsNoMoreInACrowd(t *testing.T) {
-	alone, crowd := contend.Measure(t, 1, 200, boundedPut), contend.Measure(t, 100, 10, boundedPut)
+	alone, crowd := contend.Measure(t, 1, 200, boundedPut), contend.Measure(t, 100, sized(8, 40), boundedPut)
 	t.Logf("alone %+v, with 100 sessions %+v", alone, crowd)
 	assert.LessOrEqual(t, crowd.Requests, 12.0)
 	assert.GreaterOrEqual(t, alone.RoundTrips/crowd.RoundTrips, 0.7)
@@ -298,7 +298,14 @@ func TestABoundedPutCostsNoMoreInACrowd(t *testing.T) {
 
 func TestAFarBoundedProducerFinishes(t *testing.T) { contend.FarClientFinishes(t, boundedPut) }
 
-func TestPutsArePaced(t *testing.T) { contend.IsPaced(t, boundedPut) }
+func TestPutsAndTakesArePaced(t *testing.T) {
+	contend.IsPaced(t, boundedPut)
+	contend.IsPaced(t, func(t *testing.T, conn zkrecipes.Conn) contend.Call {
+		q := open(conn)
+		put(t, q, "x")
+		return func(ctx context.Context) error { return q.Consume(ctx, succeed, queue.WithWorkers(500)) }
+	})
+}
 
 func TestAPlainPutTakeAndAckTakeOneRoundTripEach(t *testing.T) {
 	simulate(t, func(w world) {
@@ -317,7 +324,7 @@ func TestAPlainPutTakeAndAckTakeOneRoundTripEach(t *testing.T) {
 func TestTenThousandWorkersOnALongPathGoOn(t *testing.T) {
 	simulate(t, func(w world) {
 		// A longer path and a chroot reach the session's limit with fewer workers.
-		workers, padding := sized(1000, 10_000), sized(2000, 129)
+		workers, padding := sized(450, 10_000), sized(3900, 129)
 		for _, chroot := range []bool{false, true} {
 			long := "/" + strings.Repeat("p", padding)
 			conn, at := zkrecipes.Conn(w.connect(0)), long

@@ -32,17 +32,15 @@ func openJobs(conn zkrecipes.Conn, path string) *queue.Queue[job] {
 }
 
 // resizer stands for real work. A job may come twice, so doing it twice must do no harm.
-type resizer struct {
-	resized  atomic.Int64
-	hiccuped atomic.Bool
-}
+type resizer struct{ resized atomic.Int64 }
 
-func (r *resizer) resize(_ context.Context, j job) error {
+func (r *resizer) resize(ctx context.Context, j job) error {
+	info, _ := queue.InfoFrom(ctx)
 	switch {
 	case j.Image == "corrupt.png":
 		return errors.New("not an image")
-	case j.Image == "photo-7.png" && !r.hiccuped.Swap(true):
-		return errors.New("storage timed out")
+	case j.Image == "photo-7.png" && info.Attempt == 1:
+		return queue.RetryAfter(50*time.Millisecond, errors.New("storage is busy"))
 	}
 	r.resized.Add(1)
 	return nil
@@ -55,7 +53,8 @@ func runPool(ctx context.Context, servers, path string, r *resizer) error {
 		return err
 	}
 	defer client.Close()
-	return openJobs(client, path).Consume(ctx, r.resize, queue.WithWorkers(4))
+	// In a shutdown, the jobs that have begun get ten seconds to finish.
+	return openJobs(client, path).Consume(ctx, r.resize, queue.WithWorkers(4), queue.WithDrain(10*time.Second))
 }
 
 func main() {
