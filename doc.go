@@ -16,15 +16,16 @@
 // through after its caller has left, the node is deleted in the background.
 //
 // Writes that arrive while one is in flight leave together as one transaction,
-// so they may share a zxid. One caller's failure never fails or reorders another.
+// so they may share a zxid. One caller's failure never fails another. Calls
+// that overlap in time may apply in either order.
 //
 // An oversized write or an invalid path is refused before it is sent, and an
 // oversized reply fails only the call that asked for it.
 //
 // # Nodes
 //
-// To settle lost replies, a session that writes anything but contenders keeps
-// up to 16 ephemeral nodes named .zkrecipes-receipt-<session>-<n>. They live in
+// To settle lost replies, a session whose writes must not be repeated keeps
+// up to 64 ephemeral nodes named .zkrecipes-receipt-<session>-<n>. They live in
 // /zookeeper, or, where that is closed to the client, in its root or the
 // top-level directory that it writes under. This library's listings and
 // watches leave them out.
