@@ -13,7 +13,7 @@
 //
 // # Nodes
 //
-// The package keeps none of its own. Exports leave out ephemeral nodes, receipts
+// An unfinished import has the child [IncompleteName] at its root. Exports leave out ephemeral nodes, receipts
 // and the server's /zookeeper. docs/export.md has their format.
 //
 // # Failure
@@ -21,4 +21,5 @@
 // ZooKeeper has no snapshots, so a walk sees each node as it was at some moment
 // during the walk. Only the operations from [Plan] are one transaction. If
 // [Import] or [Delete] fails after its check, the error says how far it came.
+// [CheckComplete] notices an import that did not finish, also one that was killed.
 package subtree

@@ -51,6 +51,9 @@ type Imported struct {
 	Time time.Time
 	// Reset counts the counters that started over.
 	Reset int
+	// Revisions counts the values in configs' histories that were left out, as they
+	// are named for zxids that the target has not reached. That takes ResetTokens.
+	Revisions int
 }
 
 // Import creates the nodes of an export at and below root, which must be missing,
@@ -59,7 +62,8 @@ type Imported struct {
 // Each node gets its data, its ACL, its data version, and the number that its next
 // sequential child gets. Times and zxids are new, and containers and TTL nodes
 // become persistent, since ZooKeeper does not tell them apart. Keep other clients
-// away from root until Import returns.
+// away from root until Import returns. Until all is written root has the child
+// [IncompleteName], which may raise its next sequence number by one.
 //
 // The export is read twice, first to check it. A reader that cannot seek is kept
 // in a temporary file for that.
@@ -84,10 +88,6 @@ func Import(ctx context.Context, conn zkrecipes.Conn, root string, r io.Reader, 
 
 func importFrom(ctx context.Context, conn zkrecipes.Conn, root string, file io.ReadSeeker, start int64, options ImportOptions) (Imported, error) {
 	options.MaxReplay = cmp.Or(options.MaxReplay, DefaultMaxReplay)
-	zxid, err := leaderZxid(ctx, conn)
-	if err != nil {
-		return Imported{}, err
-	}
 	target, err := openTarget(ctx, conn, root)
 	if err != nil {
 		return Imported{}, err
@@ -102,18 +102,18 @@ func importFrom(ctx context.Context, conn zkrecipes.Conn, root string, file io.R
 
 	check := &restorer{target: target, options: options}
 	export, err := pass(check)
-	if err == nil && zxid < export.zxid && !options.ResetTokens {
-		err = zkconn.Because(ErrTokens, "they are drawn from the zxid, which was %#x at the source and is %#x here", export.zxid, zxid)
+	if err == nil && target.zxid < export.zxid && !options.ResetTokens {
+		err = zkconn.Because(ErrTokens, "they are drawn from the zxid, which was %#x at the source and is %#x here", export.zxid, target.zxid)
 	}
 	if err != nil {
 		return Imported{}, fmt.Errorf("nothing was imported: %w", err)
 	}
-	done := Imported{Nodes: export.nodes, Time: export.header.Time, Reset: check.reset}
+	done := Imported{Nodes: export.nodes - check.revisions, Time: export.header.Time, Reset: check.reset, Revisions: check.revisions}
 	if options.DryRun {
 		return done, nil
 	}
 
-	write := &restorer{target: target, options: options, batch: &batch{conn: conn}}
+	write := &restorer{target: target, options: options, batch: &batch{conn: conn}, severalNodes: export.nodes > 1}
 	if _, err := pass(write); err != nil {
 		if write.batch.applied == 0 && !errors.Is(err, zkrecipes.ErrUnknownOutcome) {
 			return Imported{}, fmt.Errorf("nothing was imported: %w", err)

@@ -17,15 +17,19 @@ const surelyFits = 512 << 10
 // restorer is one pass over an export. The pass that checks has no batch.
 type restorer struct {
 	*target
-	options ImportOptions
-	batch   *batch
-	open    []*openNode // the last node and its ancestors
-	reset   int
+	options      ImportOptions
+	batch        *batch
+	open         []*openNode // the last node and its ancestors
+	reset        int
+	revisions    int // left out
+	severalNodes bool
 }
 
 // openNode has been created, and may get more children.
 type openNode struct {
 	path      string
+	kind      string          // from knownDir
+	marked    bool            // it has the child IncompleteName
 	creations uint32          // as exported
 	created   uint32          // as it is here
 	finalACL  []zkrecipes.ACL // set last, unless nil
@@ -39,6 +43,16 @@ func (r *restorer) restore(ctx context.Context, records Source) error {
 		record.Path = absolute(record.Path, r.root)
 		if err := r.closeUpTo(ctx, record.Path); err != nil {
 			return err
+		}
+		if len(r.open) > 0 {
+			parent := r.open[len(r.open)-1]
+			if isFutureRevision(parent, record.Path, r.zxid) {
+				r.revisions++
+				continue
+			}
+			if !versionMatters(parent, record.Path) {
+				record.Version = 0
+			}
 		}
 		if err := r.create(ctx, record); err != nil {
 			return zkconn.Named("import", record.Path, err)
@@ -66,7 +80,7 @@ func (r *restorer) create(ctx context.Context, record Record) error {
 	if err != nil {
 		return err
 	}
-	node := &openNode{path: record.Path, creations: record.Creations}
+	node := &openNode{path: record.Path, kind: knownDir(record.Data), creations: record.Creations}
 	isRoot := len(r.open) == 0
 	if !isRoot {
 		r.open[len(r.open)-1].created++
@@ -85,7 +99,11 @@ func (r *restorer) create(ctx context.Context, record Record) error {
 	if sets == 0 {
 		create.Data = record.Data
 	}
-	if extra != nil && (sets > 0 || record.Creations > 0) {
+	var marker []zkrecipes.Op
+	if isRoot {
+		marker = r.mark(node, sets)
+	}
+	if extra != nil && (sets > 0 || record.Creations > 0 || node.marked) {
 		create.ACL, node.finalACL = slices.Concat(record.ACL, extra), record.ACL
 	}
 	var parents []zkrecipes.Op
@@ -96,10 +114,20 @@ func (r *restorer) create(ctx context.Context, record Record) error {
 			return err
 		}
 	}
-	if err := r.batch.add(ctx, append(parents, create)...); err != nil {
+	if err := r.batch.add(ctx, slices.Concat(parents, []zkrecipes.Op{create}, marker)...); err != nil {
 		return err
 	}
 	return r.setData(ctx, record, sets)
+}
+
+// mark returns the operation that marks the root as incomplete, unless one write does the whole import.
+func (r *restorer) mark(root *openNode, sets uint32) []zkrecipes.Op {
+	if !r.severalNodes && sets == 0 && root.creations <= root.created {
+		return nil
+	}
+	root.marked = true
+	root.created++
+	return []zkrecipes.Op{zkrecipes.CreateOp(zpath.Join(root.path, IncompleteName), nil)}
 }
 
 // checkNode finds in the first pass what would fail a write in the second.
@@ -136,6 +164,9 @@ func (r *restorer) fillRoot(ctx context.Context, node *openNode, record Record) 
 	}
 	if err == nil && sets > 0 {
 		err = Rehearse(ctx, r.conn, zkrecipes.SetOp(node.path, nil, r.existing.Stat.Version))
+	}
+	if err == nil {
+		err = r.batch.add(ctx, r.mark(node, sets)...)
 	}
 	if err != nil {
 		return err
@@ -190,6 +221,10 @@ func (r *restorer) finish(ctx context.Context, node *openNode) error {
 	if missing > 0 {
 		filler := unusedChild(node.path)
 		err = r.batch.repeat(ctx, missing, zkrecipes.CreateOp(filler, nil), zkrecipes.DeleteOp(filler, zkrecipes.AnyVersion))
+	}
+	if err == nil && node.marked {
+		// Before the root's own ACL, which may not let us.
+		err = r.batch.add(ctx, zkrecipes.DeleteOp(zpath.Join(node.path, IncompleteName), zkrecipes.AnyVersion))
 	}
 	if err != nil || node.finalACL == nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"iter"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -36,7 +37,8 @@ type Record struct {
 type Source = iter.Seq2[Record, error]
 
 // FromNodes reads the persistent nodes at and below root. With withACLs, it fails
-// where the server hides part of an ACL from this client.
+// where the server hides part of an ACL from this client. A tree with an
+// unfinished import is [ErrIncomplete].
 func FromNodes(ctx context.Context, conn zkrecipes.Conn, root string, withACLs bool) Source {
 	return func(yield func(Record, error) bool) {
 		for node, err := range persistentNodes(ctx, conn, root, withACLs) {
@@ -49,6 +51,11 @@ func FromNodes(ctx context.Context, conn zkrecipes.Conn, root string, withACLs b
 
 func persistentNodes(ctx context.Context, conn zkrecipes.Conn, root string, withACLs bool) iter.Seq2[Node, error] {
 	return func(yield func(Node, error) bool) {
+		if err := CheckComplete(ctx, conn, root); err != nil {
+			yield(Node{Path: root}, err)
+			return
+		}
+		logs := topics{}
 		foreign := func(node Node) bool { return node.Depth > 0 && IsSystem(node) }
 		for node, err := range Walk(ctx, conn, root, WalkOptions{Data: true, ACL: withACLs, Prune: foreign}) {
 			switch {
@@ -56,9 +63,12 @@ func persistentNodes(ctx context.Context, conn zkrecipes.Conn, root string, with
 				err = zkconn.Named("read", root, invalidf("the node is ephemeral"))
 			case node.Stat.EphemeralOwner != 0, foreign(node):
 				continue
+			case slices.Contains(node.Children, IncompleteName):
+				err = incomplete(node.Path)
 			case err == nil && masked(node.ACL):
 				err = zkconn.Named("get ACL", node.Path, zkconn.Because(zkrecipes.ErrNoAuth, "only a client with the admin permission sees its digests"))
 			}
+			logs.rewind(&node)
 			if !yield(node, err) || err != nil {
 				return
 			}

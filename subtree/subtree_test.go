@@ -60,6 +60,15 @@ func export(t *testing.T, conn zkrecipes.Conn, root string) []byte {
 	return file.Bytes()
 }
 
+// assertRestored allows for the marker, which may have taken one of the root's sequence numbers.
+func assertRestored(t *testing.T, want, got []subtree.Record) {
+	t.Helper()
+	if got[0].Creations == want[0].Creations+1 {
+		got[0].Creations--
+	}
+	assert.Equal(t, want, got)
+}
+
 // growTree makes ann's nodes with any bytes, names that sort around the slash,
 // versions, deleted children, and ACLs under which she cannot fill a node.
 func growTree(t *testing.T, ann *zktest.Client, seed uint64, size int) (paths []string) {
@@ -115,7 +124,7 @@ func TestARandomTreeSurvivesExportAndImport(t *testing.T) {
 			require.NoError(t, err)
 			zktest.Receive(t, lost)
 			assert.Equal(t, len(paths), done.Nodes)
-			assert.Equal(t, before, records(t, subtree.FromNodes(ctx, ann, "/to/here", true)))
+			assertRestored(t, before, records(t, subtree.FromNodes(ctx, ann, "/to/here", true)))
 			for d, err := range subtree.Diff(subtree.FromExport(bytes.NewReader(file)), subtree.FromNodes(ctx, ann, "/to/here", true)) {
 				t.Errorf("%+v, %v", d, err)
 			}
@@ -232,7 +241,7 @@ func TestAWholeServerMovesToAnother(t *testing.T) {
 	exported, _, err := subtree.Copy(ctx, from, "/", to, "/", subtree.ExportOptions{}, subtree.ImportOptions{ResetTokens: true})
 	require.NoError(t, err)
 	assert.Equal(t, subtree.Exported{Nodes: 4}, exported)
-	assert.Equal(t, records(t, subtree.FromNodes(ctx, from, "/", true)), records(t, subtree.FromNodes(ctx, to, "/", true)))
+	assertRestored(t, records(t, subtree.FromNodes(ctx, from, "/", true)), records(t, subtree.FromNodes(ctx, to, "/", true)))
 }
 
 func FuzzAnExportYieldsNodesBelowTheirParents(f *testing.F) {

@@ -16,12 +16,20 @@ import (
 type target struct {
 	conn     zkrecipes.Conn
 	root     string
+	zxid     int64
 	existing *Node                      // the root, unless it is missing
 	usable   map[string][]zkrecipes.ACL // the answers of workingEntries
 }
 
 func openTarget(ctx context.Context, conn zkrecipes.Conn, root string) (*target, error) {
-	t := &target{conn: conn, root: root, usable: map[string][]zkrecipes.ACL{}}
+	zxid, err := leaderZxid(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	if err := CheckComplete(ctx, conn, root); err != nil {
+		return nil, err
+	}
+	t := &target{conn: conn, root: root, zxid: zxid, usable: map[string][]zkrecipes.ACL{}}
 	for node, err := range Walk(ctx, conn, root, WalkOptions{ACL: true, Prune: IsSystem}) {
 		switch {
 		case errors.Is(err, zkrecipes.ErrNoNode):
