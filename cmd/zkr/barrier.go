@@ -33,7 +33,7 @@ func (a *app) barrierCommand() *cobra.Command {
 		if err := member.Enter(ctx); err != nil {
 			return err
 		}
-		outcome := job.run(ctx, member.Context())
+		outcome := job.run(ctx, plainHold(member.Context()))
 		if errors.Is(ctx.Err(), context.Canceled) || errors.Is(outcome, zkrecipes.ErrLost) {
 			return outcome
 		}

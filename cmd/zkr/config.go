@@ -27,7 +27,7 @@ func (a *app) configCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.withConfig(ctx, path, func(c *config.Config[[]byte]) error {
+			return withConfig(ctx, a.client, path, func(c *byteConfig) error {
 				return follow(ctx, a, react.most, handle, c.Watch(ctx), func(s config.State[[]byte]) update {
 					u := describeNode(zkrecipes.NodeState{Exists: !s.Default, Data: s.Value, Stat: s.Stat, Stale: s.Stale, Err: s.Err})
 					u.text = string(s.Value)
@@ -35,11 +35,11 @@ func (a *app) configCommand() *cobra.Command {
 				})
 			})
 		})
-	return family("config", "Share a value that programs follow", get, a.configSetCommand(), react.addFlags(watch))
+	return family("config", "Share a value that programs follow", get, a.configSetCommand(), react.addFlags(watch), a.historyCommand(), a.rollbackCommand())
 }
 
-func (a *app) withConfig(ctx context.Context, path string, use func(*config.Config[[]byte]) error) error {
-	c, err := config.Open(ctx, a.client, path, codec.Bytes())
+func withConfig(ctx context.Context, conn zkrecipes.Conn, path string, use func(*byteConfig) error, options ...config.Option[[]byte]) error {
+	c, err := config.Open(ctx, conn, path, codec.Bytes(), options...)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (a *app) withConfig(ctx context.Context, path string, use func(*config.Conf
 
 func (a *app) configSetCommand() *cobra.Command {
 	value := payload{text: true}
-	var anyText bool
+	var anyText, history bool
 	var version *int32
 	command := a.command(spec{
 		use: "set PATH [VALUE]", short: "Check a value and store it", args: cobra.RangeArgs(1, 2),
@@ -69,15 +69,32 @@ func (a *app) configSetCommand() *cobra.Command {
 		if err := checkConfig(data, !anyText); err != nil {
 			return usagef("nothing was stored: %w\n--text accepts other formats than JSON", err)
 		}
-		if *version != zkrecipes.AnyVersion {
-			_, err := a.client.Set(ctx, path, data, *version)
-			return err
-		}
-		return a.withConfig(ctx, path, func(c *config.Config[[]byte]) error { return c.Set(ctx, data) })
+		return a.storeConfig(ctx, path, data, *version, history)
 	})
 	command.Flags().BoolVar(&anyText, "text", false, "accept any text, such as YAML")
+	command.Flags().BoolVar(&history, "history", false, "start a history of values; one that exists is always kept up")
 	version = versionFlag(command, "the node")
 	return value.addFlag(command)
+}
+
+// storeConfig records the old value and the new one, if the config has a history or is to get one.
+func (a *app) storeConfig(ctx context.Context, path string, data []byte, version int32, startHistory bool) error {
+	recorded, err := a.hasHistory(ctx, path)
+	recorded = recorded || startHistory
+	if err == nil && recorded {
+		err = a.recordValue(ctx, path)
+	}
+	switch {
+	case err != nil:
+	case version != zkrecipes.AnyVersion:
+		_, err = a.client.Set(ctx, path, data, version)
+	default:
+		err = withConfig(ctx, a.client, path, func(c *byteConfig) error { return c.Set(ctx, data) })
+	}
+	if err != nil || !recorded {
+		return err
+	}
+	return a.recordValue(ctx, path)
 }
 
 var configFileName = regexp.MustCompile(`(?i)^(-|@\S+|([a-z]:)?[^\s:=]*\.(ya?ml|json|toml|ini|conf|cfg|properties|xml|txt|env|hcl))$`)

@@ -49,13 +49,13 @@ func childrenByParent() map[int][]procEntry {
 	return children
 }
 
-// signalDescendants signals each descendant once. The command's own group goes
-// first, as that takes no search.
-func signalDescendants(group int, s syscall.Signal) (sent tally) {
+// signalDescendants signals each descendant once, but not the spared children and
+// theirs. The command's own group goes first, as that takes no search.
+func signalDescendants(group int, s syscall.Signal, spared ...int) (sent tally) {
 	_ = syscall.Kill(-group, s)
 	children := childrenByParent()
 	pending := slices.DeleteFunc(children[os.Getpid()], func(child procEntry) bool {
-		return slices.ContainsFunc(inheritedChildren, func(inherited procEntry) bool { return inherited.pid == child.pid })
+		return slices.Contains(spared, child.pid) || slices.ContainsFunc(inheritedChildren, func(inherited procEntry) bool { return inherited.pid == child.pid })
 	})
 	for len(pending) > 0 {
 		next := pending[0]

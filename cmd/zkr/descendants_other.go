@@ -8,7 +8,7 @@ import "syscall"
 func adoptOrphans() error { return nil }
 
 // signalDescendants reaches those that have stayed in the command's process group.
-func signalDescendants(group int, s syscall.Signal) (sent tally) {
+func signalDescendants(group int, s syscall.Signal, _ ...int) (sent tally) {
 	sent.add(syscall.Kill(-group, s))
 	return sent
 }

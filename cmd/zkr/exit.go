@@ -9,6 +9,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/lock"
+	"github.com/zkrecipes/zkrecipes/queue"
 	"github.com/zkrecipes/zkrecipes/subtree"
 )
 
@@ -29,8 +30,8 @@ const (
 )
 
 const exitCodeHelp = `Exit codes:
-  1    failed                          75   held by another, or timed out
-  2    bad arguments or input          76   the hold was lost
+  1    failed                          75   held, full, empty, or timed out
+  2    bad arguments or input          76   the hold was lost or taken
   66   no such node                    77   permission or login refused
   69   no server                       126  COMMAND cannot be run
   73   conflicts with what is there    127  COMMAND not found
@@ -64,6 +65,8 @@ func cannotStart(err error) error {
 // The first match counts.
 var exitCodes = []codedError{
 	{zkrecipes.ErrLost, exitLost},
+	{lock.ErrRevoked, exitLost},
+	{errOverdue, exitLost},
 	{zkrecipes.ErrUnknownOutcome, exitUnknown},
 	{zkrecipes.ErrResultLost, exitUnknown},
 	{context.Canceled, exitInterrupted},
@@ -71,6 +74,8 @@ var exitCodes = []codedError{
 	{zkrecipes.ErrAuthFailed, exitDenied},
 	{zkrecipes.ErrConnectionLost, exitNoServer},
 	{lock.ErrHeld, exitBusy},
+	{queue.ErrEmpty, exitBusy},
+	{queue.ErrFull, exitBusy},
 	{context.DeadlineExceeded, exitBusy},
 	{zkrecipes.ErrNoNode, exitNoNode},
 	{zkrecipes.ErrNodeExists, exitConflict},
@@ -78,6 +83,7 @@ var exitCodes = []codedError{
 	{zkrecipes.ErrNotEmpty, exitConflict},
 	{subtree.ErrInUse, exitConflict},
 	{subtree.ErrCounter, exitConflict},
+	{subtree.ErrIncomplete, exitConflict},
 	{subtree.ErrTokens, exitConflict},
 	{subtree.ErrFormat, exitUsage},
 	{zkrecipes.ErrInvalidPath, exitUsage},

@@ -63,7 +63,7 @@ func (a *app) joinCommand() *cobra.Command {
 		}
 		defer a.briefly(member.Leave)
 		if job != nil {
-			return job.run(ctx, member.Context())
+			return job.run(ctx, plainHold(member.Context()))
 		}
 		if err := a.result(map[string]string{"id": member.ID()}, oneLine(member.ID())); err != nil {
 			return err

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,12 +16,6 @@ import (
 	"github.com/zkrecipes/zkrecipes/rwlock"
 	"github.com/zkrecipes/zkrecipes/semaphore"
 )
-
-const supervisionHelp = `COMMAND gets the fencing token in $ZKR_TOKEN and the path in $ZKR_PATH. Signals
-are passed on to it, and its exit code is returned. If the hold is in danger,
-it is ended with its descendants before anyone else can be granted.`
-
-const graceUsage = "time between TERM and KILL, up to a quarter of the session timeout (default a 64th)"
 
 // pathAndCommand accepts "PATH -- COMMAND".
 func pathAndCommand(command *cobra.Command, args []string) error {
@@ -38,24 +31,16 @@ func processName() string {
 	return host + ":" + strconv.Itoa(os.Getpid())
 }
 
-// windingDown keeps a lost hold's node until it is released, so that nobody is
-// let in while the command is still being ended.
-type windingDown struct{ zkrecipes.Conn }
-
-func (c windingDown) Hold(ctx context.Context, node *zkrecipes.OwnedNode, _ zkrecipes.OnLoss) (context.Context, error) {
-	return c.Conn.Hold(ctx, node, zkrecipes.KeepOnLoss)
-}
-
 type acquirer interface {
 	Acquire(context.Context) (*lock.Hold, error)
 	TryAcquire(context.Context) (*lock.Hold, error)
 }
 
 type lockFlags struct {
+	holderFlags
 	id                              string
 	shared, exclusive, interop, try bool
 	permits                         int
-	grace                           time.Duration
 	semaphore                       bool
 }
 
@@ -78,14 +63,11 @@ func (a *app) lockCommand() *cobra.Command {
 	var f lockFlags
 	command := a.command(spec{use: "lock PATH -- COMMAND...", short: "Run a command while holding a lock", long: supervisionHelp, args: pathAndCommand, waits: true},
 		func(ctx context.Context, path string, argv []string) error {
-			job, err := a.newJob(path, argv)
-			if err == nil {
-				err = job.setGrace(ctx, f.grace)
-			}
+			h, err := a.newHolder(ctx, path, argv, f.holderFlags)
 			if err != nil {
 				return err
 			}
-			recipe := f.recipe(windingDown{a.client}, path)
+			recipe := f.recipe(h.conn, path)
 			acquire := recipe.Acquire
 			if f.try {
 				acquire = recipe.TryAcquire
@@ -98,7 +80,7 @@ func (a *app) lockCommand() *cobra.Command {
 			if !f.interop {
 				markGrant(hold.Context(), a.client, hold.Guard(), f.id)
 			}
-			return job.run(ctx, hold.Context(), tokenVariable(hold.Token()))
+			return h.runUnder(ctx, hold.Context(), hold)
 		})
 	command.PreRun = func(command *cobra.Command, _ []string) { f.semaphore = command.Flags().Changed("permits") }
 	flags := command.Flags()
@@ -106,11 +88,10 @@ func (a *app) lockCommand() *cobra.Command {
 	flags.BoolVar(&f.exclusive, "exclusive", false, "take the write side of a read-write lock")
 	flags.IntVar(&f.permits, "permits", 0, "take one permit of a semaphore that has this many")
 	flags.BoolVar(&f.interop, "interop", false, "share the path with Curator, kazoo or zk.Lock")
-	flags.DurationVar(&f.grace, "grace", 0, graceUsage)
 	flags.BoolVar(&f.try, "try", false, "fail in place of waiting")
 	flags.StringVar(&f.id, "id", processName(), `how "zkr inspect" shows this process`)
 	command.MarkFlagsMutuallyExclusive("shared", "exclusive", "permits", "interop")
-	return command
+	return f.addTo(command)
 }
 
 // withMixingAdvice replaces the library's advice, which names options of Go.
@@ -131,18 +112,13 @@ func markGrant(held context.Context, conn zkrecipes.Conn, guard zkrecipes.Op, id
 	_, _ = conn.Write(held, zkrecipes.Txn{Ops: ops, Repeatable: true})
 }
 
-func tokenVariable(token int64) string { return fmt.Sprint("ZKR_TOKEN=", token) }
-
 func (a *app) electCommand() *cobra.Command {
 	var id string
-	var grace time.Duration
+	var f holderFlags
 	var rejoin, interop, latch bool
 	command := a.command(spec{use: "elect PATH -- COMMAND...", short: "Run a command while being the leader", long: supervisionHelp, args: pathAndCommand, waits: true},
 		func(ctx context.Context, path string, argv []string) error {
-			job, err := a.newJob(path, argv)
-			if err == nil {
-				err = job.setGrace(ctx, grace)
-			}
+			h, err := a.newHolder(ctx, path, argv, f)
 			if err != nil {
 				return err
 			}
@@ -153,8 +129,9 @@ func (a *app) electCommand() *cobra.Command {
 				options = append(options, election.LatchInterop())
 			}
 			for {
-				err := lead(ctx, election.New(a.client, path, options...), id, interop || latch, job)
-				if !rejoin || !errors.Is(err, zkrecipes.ErrLost) || ctx.Err() != nil {
+				err := lead(ctx, election.New(h.conn, path, options...), id, interop || latch, h)
+				deposed := errors.Is(err, zkrecipes.ErrLost) || errors.Is(err, lock.ErrRevoked) || errors.Is(err, errOverdue)
+				if !rejoin || !deposed || ctx.Err() != nil {
 					return withMixingAdvice(err, "give all of them --interop, all --latch, or all neither")
 				}
 				a.notef("%v; campaigning again", err)
@@ -162,32 +139,29 @@ func (a *app) electCommand() *cobra.Command {
 		})
 	flags := command.Flags()
 	flags.StringVar(&id, "id", processName(), "this candidate's name")
-	flags.DurationVar(&grace, "grace", 0, graceUsage)
-	flags.BoolVar(&rejoin, "rejoin", false, "after a loss, campaign again and then restart the command")
+	flags.BoolVar(&rejoin, "rejoin", false, "after the term is lost or taken away, campaign again and then restart the command")
 	flags.BoolVar(&interop, "interop", false, "share the path with Curator's LeaderSelector")
 	flags.BoolVar(&latch, "latch", false, "share the path with Curator's LeaderLatch")
 	command.MarkFlagsMutuallyExclusive("interop", "latch")
-	return command
+	return f.addTo(command)
 }
 
 // lead serves one term. ctx bounds only the campaign: a leader that is told to
 // stop keeps its term for as long as its command takes to do so.
-func lead(ctx context.Context, e *election.Election, id string, shared bool, job *job) error {
-	campaign, resign := context.WithCancel(context.WithoutCancel(ctx))
-	defer resign()
-	keep := context.AfterFunc(ctx, resign)
-	defer keep()
+func lead(ctx context.Context, e *election.Election, id string, shared bool, h *holder) error {
+	campaign := linger(ctx)
+	defer campaign.stop()
 	var led bool
 	var outcome error
-	err := e.Run(campaign, id, func(held context.Context, term election.Term) error {
-		defer resign()
-		led = keep()
-		if led {
+	err := e.Run(campaign, id, func(wanted context.Context, term election.Term) error {
+		defer campaign.stop()
+		outcome = campaign.during(func() error {
+			led = true
 			if !shared {
-				markGrant(held, job.client, term.Guard(), id)
+				markGrant(wanted, h.client, term.Guard(), id)
 			}
-			outcome = job.run(ctx, held, tokenVariable(term.Token()))
-		}
+			return h.runUnder(ctx, wanted, term)
+		})
 		return nil
 	})
 	switch {

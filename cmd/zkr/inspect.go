@@ -55,10 +55,17 @@ func hasEphemerals(_ subtree.Node, has bool) bool { return has }
 
 // The first to recognise a node describes it.
 var inspectors = []inspector{
+	{hasChild(subtree.IncompleteName), (*inspection).incomplete, true},
 	{hasChild("items"), (*inspection).queue, true},
 	{hasChild("messages"), (*inspection).topic, true},
 	{hasChild("transactions"), (*inspection).transactions, true},
+	{hasChild("state"), (*inspection).cron, false},
+	{hasChild("plan"), (*inspection).partition, true},
+	{hasChild("marks"), (*inspection).snowflake, true},
+	{hasChild(historyName), (*inspection).config, false},
+	{hasEphemerals, (*inspection).slots, false},
 	{hasEphemerals, (*inspection).line, false},
+	{hasLimit, (*inspection).idleSemaphore, false},
 	{hasEphemerals, (*inspection).members, false},
 	{mayBeNumber, (*inspection).number, false},
 }
@@ -139,7 +146,7 @@ func fingerprint(found []finding) string {
 }
 
 // The segments of a queue or topic hold most of its nodes, and its inspector counts them faster.
-var segmentName = regexp.MustCompile(`/(items|dead|messages)[^/]*/\d{12}$`)
+var segmentName = regexp.MustCompile(`/(items|dead|messages|items/priority_-?\d+)/\d{12}$|/items/delayed/\d+$`)
 
 // inspect returns what it found also with an error, as some nodes may be unreadable.
 func (a *app) inspect(ctx context.Context, root string) ([]finding, error) {
@@ -180,7 +187,7 @@ func (a *app) inspect(ctx context.Context, root string) ([]finding, error) {
 		heading
 		Stat statView `json:"stat"`
 	}{heading{root, "node"}, viewStat(top.Stat)}
-	return []finding{{view, fmt.Sprintf("%s: nobody holds or waits, here or below; %d children, %d bytes", oneLine(root), top.Stat.NumChildren, top.Stat.DataLength)}}, nil
+	return []finding{{view, fmt.Sprintf("%s: nobody holds or waits, here or below; %d children, %d bytes", oneLine(root), len(top.Children), top.Stat.DataLength)}}, nil
 }
 
 // describe inspects many suspects at once, so that their reads share round trips.

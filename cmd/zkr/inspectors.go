@@ -52,6 +52,7 @@ type contenderView struct {
 	Session   hex       `json:"session"`
 	Address   string    `json:"address,omitempty"`
 	Node      string    `json:"node"`
+	Asked     bool      `json:"askedToLetGo,omitempty"`
 	content
 }
 
@@ -73,10 +74,11 @@ func (in *inspection) line(ctx context.Context, dir subtree.Node) (*finding, err
 	view := struct {
 		heading
 		Contenders []contenderView `json:"contenders"`
-	}{heading: heading{dir.Path, "line"}}
+		Limit      int             `json:"limit,omitempty"`
+	}{heading: heading{dir.Path, "line"}, Limit: numberIn(dir.Children, limitName)}
 	listing := newTable("STATE", "MODE", "HELD", "JOINED", "NODE", "SESSION", "ADDRESS", "ID")
 	for _, c := range contenders {
-		row := contenderView{State: "waits", Mode: "exclusive", Since: c.Since, Session: hex(c.Session), Address: in.addresses()[c.Session], Node: c.Node, content: contentOf(c.Data)}
+		row := contenderView{State: "waits", Mode: "exclusive", Since: c.Since, Session: hex(c.Session), Address: in.addresses()[c.Session], Node: c.Node, Asked: c.Revoked, content: contentOf(c.Data)}
 		held := "-"
 		if c.Holds {
 			own := stats[slices.Index(holders, path.Join(dir.Path, c.Node))].Stat
@@ -89,12 +91,16 @@ func (in *inspection) line(ctx context.Context, dir subtree.Node) (*finding, err
 		if c.Shared {
 			row.Mode = "shared"
 		} else if c.Permits > 0 {
-			row.Mode = fmt.Sprint("1 of ", c.Permits)
+			row.Mode = fmt.Sprint("1 of ", cmp.Or(view.Limit, c.Permits))
 		}
 		view.Contenders = append(view.Contenders, row)
-		listing.add(row.State, row.Mode, held, since(c.Since), c.Node, row.Session.String(), cmp.Or(row.Address, "-"), cell(c.Data))
+		listing.add(row.State, row.Mode, held, since(c.Since), c.Node, row.Session.String(), cmp.Or(row.Address, "-"), holderID(c))
 	}
-	return describeAs(view.heading, view, fmt.Sprintf("%d holding, %d waiting", len(holders), len(contenders)-len(holders)), listing.String()), nil
+	summary := fmt.Sprintf("%d holding, %d waiting", len(holders), len(contenders)-len(holders))
+	if view.Limit > 0 {
+		summary += fmt.Sprint(", limit set to ", view.Limit)
+	}
+	return describeAs(view.heading, view, summary, listing.String()), nil
 }
 
 // grantTime is zero where it cannot be known: the server keeps no time for the
@@ -107,6 +113,11 @@ func grantTime(c lock.Contender, holder, dir zkrecipes.Stat) time.Time {
 		return time.UnixMilli(holder.Ctime)
 	}
 	return time.Time{}
+}
+
+func (*inspection) incomplete(_ context.Context, dir subtree.Node) (*finding, error) {
+	view := heading{dir.Path, "incomplete"}
+	return describeAs(view, view, "an import has not finished: nodes may be missing, and ids may repeat", ""), nil
 }
 
 func (in *inspection) queue(ctx context.Context, dir subtree.Node) (*finding, error) {

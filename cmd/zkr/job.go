@@ -85,17 +85,18 @@ func (j *job) runFree() error {
 }
 
 // run returns once the command and its descendants have ended, which it sees to
-// when held ends. It does not start if waiting was interrupted.
-func (j *job) run(waiting, held context.Context, variables ...string) error {
+// when the hold is no longer wanted. It does not start if waiting was interrupted.
+func (j *job) run(waiting context.Context, h hold, variables ...string) error {
 	signals := make(chan os.Signal, 8)
 	catchForwarded(signals)
 	defer signal.Stop(signals)
 	if errors.Is(waiting.Err(), context.Canceled) {
 		return waiting.Err()
 	}
+	held := h.lasting
 	session, err := j.client.Session(held)
-	if err != nil {
-		return j.lost()
+	if err != nil || h.wanted.Err() != nil {
+		return j.ended(h)
 	}
 	margin := session.Timeout() / marginDivisor
 
@@ -122,9 +123,9 @@ func (j *job) run(waiting, held context.Context, variables ...string) error {
 			return j.lost()
 		case s := <-signals:
 			processes.signal(s)
-		case <-held.Done():
+		case <-h.wanted.Done():
 			j.end(held, processes, margin)
-			return j.lost()
+			return j.ended(h)
 		case status := <-processes.exited:
 			// Whatever it left behind would run on without the hold.
 			j.end(held, processes, margin)
@@ -168,6 +169,18 @@ func catchForwarded(signals chan<- os.Signal) {
 			signal.Notify(signals, s)
 		}
 	}
+}
+
+// ended says why the command could not run to its end.
+func (j *job) ended(h hold) error {
+	cause := context.Cause(h.wanted)
+	if h.lasting.Err() != nil || cause == nil {
+		return j.lost()
+	}
+	if errors.Is(cause, context.Canceled) {
+		cause = errors.New("another is to take over")
+	}
+	return fmt.Errorf("%s: %w, so the command was ended", j.path, cause)
 }
 
 func (j *job) lost() error {

@@ -5,10 +5,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,6 +19,13 @@ import (
 )
 
 var forwardedSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2}
+
+// guards has the process ids of those that live. Its mutex is held while one starts,
+// or another would inherit its pipes, and keep them open after it has died.
+var guards = struct {
+	sync.Mutex
+	live map[int]bool
+}{live: map[int]bool{}}
 
 // processes is a command with its descendants, which zkr steers through their guard.
 type processes struct {
@@ -62,6 +72,8 @@ func (p *processes) startGuard(cmd *exec.Cmd) error {
 	if err != nil {
 		return err
 	}
+	guards.Lock()
+	defer guards.Unlock()
 	var orders, reports [2]int
 	if err := syscall.Pipe(orders[:]); err != nil {
 		return err
@@ -81,9 +93,13 @@ func (p *processes) startGuard(cmd *exec.Cmd) error {
 	if err := p.guard.Start(); err != nil {
 		return err
 	}
+	guards.live[p.guard.Process.Pid] = true
 	go func() {
 		defer close(p.gone)
 		_ = p.guard.Wait()
+		guards.Lock()
+		defer guards.Unlock()
+		delete(guards.live, p.guard.Process.Pid)
 	}()
 	return nil
 }
@@ -138,6 +154,13 @@ func ownGroup() int {
 
 func (p *processes) signal(s os.Signal) { _ = syscall.Kill(-p.group, s.(syscall.Signal)) }
 
+// killOrphans spares the guards of other commands.
+func (p *processes) killOrphans() int {
+	guards.Lock()
+	defer guards.Unlock()
+	return signalDescendants(p.group, syscall.SIGKILL, slices.Collect(maps.Keys(guards.live))...).reached
+}
+
 // end asks all of them to stop, and kills those that are left at the deadline.
 func (p *processes) end(deadline <-chan struct{}) {
 	if p.group != 0 {
@@ -152,7 +175,7 @@ func (p *processes) end(deadline <-chan struct{}) {
 	_ = p.reports.Close()
 	if !p.guard.ProcessState.Success() && p.group != 0 {
 		// Someone killed the guard, so its children have become ours.
-		for signalDescendants(p.group, syscall.SIGKILL).reached > 0 {
+		for p.killOrphans() > 0 {
 			time.Sleep(pollInterval)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/subtree"
 )
 
 // app is what commands share. In the shell it outlives them.
@@ -64,8 +65,9 @@ func (a *app) commands() *cobra.Command {
 		a.syncCommand(), a.createCommand(), a.setCommand(), a.editCommand(), a.deleteCommand(), a.txnCommand(), a.aclCommand(), a.quotaCommand())...)
 	root.AddCommand(inGroup("trees", a.treeCommand(), a.findCommand(), a.grepCommand(), a.duCommand(),
 		a.exportCommand(), a.importCommand(), a.copyCommand(), a.diffCommand(), a.applyCommand())...)
-	root.AddCommand(inGroup("tools", a.statusCommand())...)
-	root.AddCommand(inGroup("recipes", a.lockCommand(), a.electCommand(), a.inspectCommand(), a.idCommand(), a.counterCommand(),
+	root.AddCommand(inGroup("tools", a.statusCommand(), a.inspectCommand(), a.breakCommand())...)
+	root.AddCommand(inGroup("recipes", a.lockCommand(), a.electCommand(), a.slotCommand(), a.cronCommand(), a.partitionCommand(),
+		a.permitsCommand(), a.idCommand(), a.counterCommand(),
 		a.barrierCommand(), a.configCommand(), a.groupCommand(), a.queueCommand(), a.pubCommand(), a.subCommand())...)
 	return root
 }
@@ -100,7 +102,8 @@ func (a *app) execute(root *cobra.Command, args []string) int {
 }
 
 var inOurTerms = strings.NewReplacer("zkrecipes: ", "", "zkrecipes.WithACL", "an ACL (--acl)", "WithDigest", "--digest",
-	"WithMaxAttempts", "--max-attempts",
+	"WithMaxAttempts", "--max-attempts", "WithMaxLen", "--max-len", "WithMaxBytes", "--max-bytes", "WithMaxAge", "--max-age",
+	"WithMaxMessages", "--max-messages", "WithRetryDelay", "--retry-delay",
 	"context deadline exceeded", "timed out", "context canceled: ", "")
 
 // action is the body of a command that works on a path. args are its other arguments.
@@ -126,7 +129,7 @@ func (a *app) command(s spec, run action) *cobra.Command {
 	}
 	return &cobra.Command{
 		Use: s.use, Short: s.short, Long: s.long, Aliases: s.aliases, Args: s.args, ValidArgsFunction: a.completePathAt(s.pathAt),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) error {
 			a.started = true
 			target := a.dir
 			if len(args) > s.pathAt {
@@ -145,9 +148,18 @@ func (a *app) command(s spec, run action) *cobra.Command {
 			}
 			ctx, stop := a.waitingContext()
 			defer stop()
+			if isRecipe(command) {
+				if err := subtree.CheckComplete(ctx, a.client, target); err != nil {
+					return err
+				}
+			}
 			return run(ctx, target, args)
 		},
 	}
+}
+
+func isRecipe(command *cobra.Command) bool {
+	return command.GroupID == "recipes" || command.HasParent() && isRecipe(command.Parent())
 }
 
 // family returns a command that only holds others.

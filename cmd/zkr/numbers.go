@@ -18,17 +18,29 @@ const largestIDBlock = 100_000
 
 func (a *app) idCommand() *cobra.Command {
 	var count uint32
-	var versioned, sequential bool
+	var versioned, sequential, snowflake bool
 	command := a.command(spec{use: "id PATH", short: "Print an id that nobody else gets", long: "Gaps are normal. Use one kind of generator for a path."},
 		func(ctx context.Context, path string, _ []string) error {
 			if count == 0 {
 				return usagef("--count must be at least 1")
 			}
-			ids := idgen.New(a.client, path, idgen.WithBlockSize(int(min(count, largestIDBlock))))
-			if versioned {
+			var ids interface {
+				Next(context.Context) (int64, error)
+			}
+			switch {
+			case versioned:
 				ids = idgen.NewVersioned(a.client, path)
-			} else if sequential {
+			case sequential:
 				ids = idgen.NewSequential(a.client, path)
+			case snowflake:
+				generator, err := idgen.OpenSnowflake(ctx, a.client, path)
+				if err != nil {
+					return err
+				}
+				defer generator.Close()
+				ids = generator
+			default:
+				ids = idgen.New(a.client, path, idgen.WithBlockSize(int(min(count, largestIDBlock))))
 			}
 			for range count {
 				id, err := ids.Next(ctx)
@@ -41,7 +53,8 @@ func (a *app) idCommand() *cobra.Command {
 	command.Flags().Uint32VarP(&count, "count", "n", 1, "how many to print")
 	command.Flags().BoolVar(&versioned, "versioned", false, "draw from the node's data version")
 	command.Flags().BoolVar(&sequential, "sequential", false, "draw from the numbers of sequential children")
-	command.MarkFlagsMutuallyExclusive("versioned", "sequential")
+	command.Flags().BoolVar(&snowflake, "snowflake", false, "make ids of 63 bits that are roughly ordered by time")
+	command.MarkFlagsMutuallyExclusive("versioned", "sequential", "snowflake")
 	return command
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,21 +15,17 @@ import (
 func (a *app) pubCommand() *cobra.Command {
 	var maxAge time.Duration
 	var maxMessages int
+	var maxBytes int64
 	command := a.sendCommand(spec{
 		use: "pub PATH [MESSAGE...]", short: "Publish messages to a topic",
-		long: "The topic's stored retention applies. --max-age and --max-messages are stored\nwith the topic, for all publishers, unless it has wider ones.",
+		long: "The topic's stored retention applies. Limits given here are stored\nwith the topic, for all publishers, unless it has wider ones.",
 	}, func(path string) sender {
-		var options []pubsub.Option
-		if maxAge != 0 {
-			options = append(options, pubsub.WithMaxAge(maxAge))
-		}
-		if maxMessages != 0 {
-			options = append(options, pubsub.WithMaxMessages(maxMessages))
-		}
+		options := slices.Concat(ifSet(maxAge, pubsub.WithMaxAge), ifSet(maxMessages, pubsub.WithMaxMessages), ifSet(maxBytes, pubsub.WithMaxBytes))
 		return pubsub.New(a.client, path, codec.Bytes(), options...).Publish
 	})
 	command.Flags().DurationVar(&maxAge, "max-age", 0, "remove messages that are older")
 	command.Flags().IntVar(&maxMessages, "max-messages", 0, "remove the oldest messages beyond this many")
+	command.Flags().Int64Var(&maxBytes, "max-bytes", 0, "the most that the topic may hold")
 	return command
 }
 

@@ -75,7 +75,10 @@ func (a *app) restore(f restoreFlags, write func(subtree.ImportOptions) (subtree
 	if done.Reset > 0 {
 		a.notef("%d counters start over", done.Reset)
 	}
-	a.notef("%d nodes as of %s; any id or position that the source gave out since will be given out again", done.Nodes, done.Time.Format(time.RFC3339))
+	if done.Revisions > 0 {
+		a.notef("%d values in the histories of configs are left out, as they would pass for newer than later ones", done.Revisions)
+	}
+	a.notef("%d nodes as of %s; any id, position or tick that the source gave out since will be given out again", done.Nodes, done.Time.Format(time.RFC3339))
 	return nil
 }
 
