@@ -32,7 +32,7 @@ func init() {
 		class: "PriorityQueue", sides: sides{ours: sendThenConsume(func(i int) queue.SendOption { return queue.Priority(i % priorities) })},
 		targets: []target{beats(5, curator)},
 	}, &workload{
-		name: "queue-not-due", suite: fleet, about: "items: queue-consume beside a million that are due in 1 to 25 hours",
+		name: "queue-not-due", suite: fleet, about: "items: queue-consume beside a million that are due at 1,000 times, 1 to 25 hours ahead",
 		shape: trial.Shape{Sessions: 4, Callers: 32, Size: 20_000}, grows: size, fixed: true, long: 4 * time.Minute,
 		sides:   sides{ours: ourConsumersBesideDelayed},
 		targets: []target{keepsUp(0.8, "queue-consume"), reaches(100, lateness)},
@@ -70,9 +70,11 @@ func ourConsumersBesideDelayed(ctx context.Context, t *trial.Trial) error {
 	if err != nil {
 		return err
 	}
-	later := 50 * t.Size
-	if err := trial.Each(ctx, later, 2048, func(ctx context.Context, i int) error {
-		return q.Send(ctx, trial.Payload(-1), queue.After(time.Hour+24*time.Hour/time.Duration(later)*time.Duration(i)))
+	const dueTimes = 1000
+	first := time.Now().Add(time.Hour)
+	if err := trial.Each(ctx, 50*t.Size, 1024, func(ctx context.Context, i int) error {
+		due := first.Add(24 * time.Hour / dueTimes * time.Duration(i%dueTimes))
+		return q.Send(ctx, trial.Payload(-1), queue.After(time.Until(due)))
 	}); err != nil {
 		return err
 	}
