@@ -102,8 +102,13 @@ func TestManyLargeLoadsFitAServersHeap(t *testing.T) {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			server := realzk.NewServer(t, realzk.Heap(1024))
 			fill(t, connectTo(t, server), c.small, c.large, c.size)
-			inParallel(16, func(int) {
-				cache, err := pathcache.Open(zktest.Context(t), connectTo(t, server), "/big")
+			// They connect first: loads that begin one by one may fit without any bound.
+			clients := make([]*zkrecipes.Client, 16)
+			for i := range clients {
+				clients[i] = connectTo(t, server)
+			}
+			inParallel(len(clients), func(i int) {
+				cache, err := pathcache.Open(zktest.Context(t), clients[i], "/big")
 				if assert.NoError(t, err) {
 					assert.Equal(t, c.small+c.large, cache.Snapshot().Len())
 					cache.Close()
