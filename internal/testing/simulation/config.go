@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"testing/synctest"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes/codec"
@@ -103,33 +102,24 @@ func (c *configWorkload) count(ctx context.Context) {
 }
 
 // collect notes the updates that the node holds.
-func (c *configWorkload) collect() node {
+func (c *configWorkload) collect() {
 	found, _ := c.operator.get(c.path)
 	var value settings
 	if found.data != "" && json.Unmarshal([]byte(found.data), &value) != nil || value.Generation != c.generation {
 		c.fail(Intact, "generation %d was overwritten with %q", c.generation, found.data)
 	}
 	c.stored = append(c.stored, value.Updates...)
-	return found
 }
 
-// replace deletes the node and creates it again, with the version that it had.
-// A write cannot name a zxid, so one that is already past its last look cannot
-// tell: that is inherent. The operator therefore acts while the links are down.
 func (c *configWorkload) replace() {
 	if c.spoiled {
 		return
 	}
-	for _, a := range c.actors {
-		c.record(a.client, "cut", 0)
-		a.Link.Cut()
-	}
-	synctest.Wait()
-	old := c.collect()
-	c.generation++
-	c.purge()
-	c.operator.put(c.path, fmt.Sprintf(`{"Generation":%d}`, c.generation))
-	c.must(c.server.SetVersion(c.path, old.stat.Version))
+	c.recreate(func() string {
+		c.collect()
+		c.generation++
+		return fmt.Sprintf(`{"Generation":%d}`, c.generation)
+	})
 }
 
 func (c *configWorkload) pushBadValue() {

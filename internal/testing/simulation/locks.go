@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -13,6 +14,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/rwlock"
 	"github.com/zkrecipes/zkrecipes/semaphore"
 	"github.com/zkrecipes/zkrecipes/slot"
+	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 // locker is a lock, a side of a read-write lock, a semaphore or a pool of slots.
@@ -73,7 +75,14 @@ func lineScript[H any](h *holds, open func(*actor) locker[H]) script {
 }
 
 func (s *stage) lineMeddles() []func() {
-	return []func(){s.deleteEphemeral, s.deleteEphemeral, s.deleteEphemeral, s.deleteEphemeral, s.purge, s.leaveNote, s.restoreContender}
+	return []func(){s.deleteEphemeral, s.deleteEphemeral, s.deleteEphemeral, s.deleteEphemeral, s.purge, s.leaveNote, s.restoreContender, s.editContender}
+}
+
+// editContender writes to a holder or a waiter, which must not pass for a release.
+func (s *stage) editContender() {
+	if nodes := s.operator.ephemerals(s.path); len(nodes) > 0 {
+		s.operator.put(pick(s.dice, nodes...).path, pick(s.dice, "typed by hand", zkconn.RevokeRequest))
+	}
 }
 
 // restoreContender adds a persistent node with a contender's name for a while, as a restore from a backup does.
@@ -195,7 +204,20 @@ func multiWorkload(s *stage) script {
 
 func electionWorkload(s *stage) script {
 	h := newHolds(s, 1, true)
-	for _, a := range s.cast(3) {
+	actors := s.cast(3)
+	var seen atomic.Pointer[election.Leadership]
+	seen.Store(&election.Leadership{Stale: true})
+	s.observe(func(ctx context.Context) {
+		for ctx.Err() == nil {
+			for leadership := range election.New(actors[0], s.path).Watch(ctx) {
+				seen.Store(&leadership)
+			}
+			seen.Store(&election.Leadership{Stale: true})
+			sleep(ctx, thinkTime)
+		}
+	})
+	s.director.scatter(s.dice, dwellTime, func() { s.checkStale(actors[0], seen.Load().Stale) })
+	for _, a := range actors {
 		s.loop(a, func(ctx context.Context) {
 			var last *grant // Run reports the loss of an earlier term by calling again
 			err := election.New(a, s.path).Run(ctx, a.name, func(ctx context.Context, term election.Term) error {
@@ -215,6 +237,7 @@ func electionWorkload(s *stage) script {
 					return election.New(a, s.path).Run(ctx, a.name, func(context.Context, election.Term) error { return nil })
 				})
 			}
+			s.eventually(ctx, "see no leader", func() error { return same(seen.Load().Elected || seen.Load().Stale, false) })
 		},
 		check: h.check,
 	}

@@ -37,13 +37,27 @@ func counterWorkload(s *stage) script {
 			_ = lock.New(a, s.path).Do(ctx, func(ctx context.Context, _ *lock.Hold) error { return add(ctx, a) })
 		})
 	}
+	stored := func() int64 {
+		if found, _ := s.operator.get(s.path); len(found.data) == 8 {
+			return int64(binary.BigEndian.Uint64([]byte(found.data)))
+		}
+		return 0
+	}
 	spoil := func() {
-		if found, _ := s.operator.get(s.path); found.data != "" {
+		if stored() > 0 {
 			s.spoil("db1:5432")
 		}
 	}
+	var raised int64
+	raise := func() {
+		const step = 1000
+		if stored() > 0 && !s.spoiled {
+			raised += step
+			s.recreate(func() string { return string(binary.BigEndian.AppendUint64(nil, uint64(stored()+step))) })
+		}
+	}
 	return script{
-		meddles: []func(){s.deleteEphemeral, spoil},
+		meddles: []func(){s.deleteEphemeral, s.deleteEphemeral, spoil, spoil, raise},
 		settle: func(ctx context.Context) {
 			for _, a := range s.actors {
 				s.eventually(ctx, "add", func() error { return add(ctx, a) })
@@ -51,10 +65,7 @@ func counterWorkload(s *stage) script {
 		},
 		check: func() {
 			checkDistinct(s, Intact, sums.all())
-			var total int64
-			if found, _ := s.operator.get(s.path); len(found.data) == 8 {
-				total = int64(binary.BigEndian.Uint64([]byte(found.data)))
-			}
+			total := stored() - raised
 			if adds := int64(len(sums.all())); total < adds || total > adds+doubts.Load() {
 				s.fail(Intact, "the counter is %d after %d adds and %d in doubt", total, adds, doubts.Load())
 			}

@@ -209,6 +209,22 @@ func (s *stage) purge() {
 	s.operator.remove(s.path)
 }
 
+// recreate deletes the workload's node and creates it again, with the version that
+// it had. A write cannot name a zxid, so one that is past its last look cannot tell:
+// that is inherent. The operator therefore acts while the writers' links are down.
+func (s *stage) recreate(data func() string) {
+	for _, a := range s.actors {
+		s.record(a.client, "cut", 0)
+		a.Link.Cut()
+	}
+	synctest.Wait()
+	old, _ := s.operator.get(s.path)
+	text := data()
+	s.purge()
+	s.operator.put(s.path, text)
+	s.must(s.server.SetVersion(s.path, old.stat.Version))
+}
+
 const noteText = "ask before deleting"
 
 // leaveNote puts a node of the operator's own among the recipe's.

@@ -148,8 +148,14 @@ func (w *queueWorkload) deleteItem() {
 }
 
 func (w *queueWorkload) purgeQueue() {
-	if w.dice.oneIn(2) {
-		w.noteRemoved(w.operator.remove(w.path + "/items"))
+	if w.dice.oneIn(4) {
+		w.noteRemoved(w.operator.tree(w.path))
+		w.purge()
+		return
+	}
+	directories := slices.DeleteFunc(w.operator.tree(w.path+"/items"), func(n node) bool { return n.stat.NumChildren == 0 })
+	if len(directories) > 0 {
+		w.noteRemoved(w.operator.remove(pick(w.dice, directories...).path))
 	}
 }
 

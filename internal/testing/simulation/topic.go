@@ -10,6 +10,8 @@ import (
 	"github.com/zkrecipes/zkrecipes/pubsub"
 )
 
+const firstSegment = "/messages/000000000000"
+
 // receipt is a message as a subscriber got it.
 type receipt struct {
 	id       string
@@ -132,7 +134,7 @@ func (w *topicWorkload) deleteMessage() {
 }
 
 func (w *topicWorkload) purgeMessages() {
-	w.removed = append(w.removed, w.operator.remove(w.path+"/messages")...)
+	w.removed = append(w.removed, w.operator.remove(w.path+pick(w.dice, "/messages", "/messages", firstSegment))...)
 }
 
 func (w *topicWorkload) check() {
