@@ -92,7 +92,8 @@ func (c *cursor) take() *Record {
 // deletes has changed since. New nodes get the source's ACL or the client's default.
 //
 // Existing ACLs and ephemeral nodes are left alone. So are nodes that the source
-// lacks and whose name starts with a dot, as a directory of files has none of those.
+// lacks and whose name starts with a dot, as a directory of files has none of those,
+// and the history of a config that stays.
 func Plan(ctx context.Context, conn zkrecipes.Conn, root string, want Source) ([]zkrecipes.Op, error) {
 	have := func(yield func(Record, error) bool) {
 		for record, err := range FromNodes(ctx, conn, root, false) {
@@ -102,15 +103,19 @@ func Plan(ctx context.Context, conn zkrecipes.Conn, root string, want Source) ([
 		}
 	}
 	var writes, deletes []zkrecipes.Op
+	deleted := map[string]bool{}
 	size := 0
 	for d, err := range Diff(have, want) {
 		if err != nil {
 			return nil, err
 		}
 		node := absolute(d.Path, root)
+		config, _, inHistory := strings.Cut(d.Path, "/"+historyName)
 		switch {
 		case d.New == nil && strings.Contains(d.Path, "/."):
+		case d.New == nil && inHistory && !deleted[config]:
 		case d.New == nil:
+			deleted[d.Path] = true
 			deletes = append(deletes, zkrecipes.DeleteOp(node, d.Old.Version))
 			size += len(node)
 		case d.Old == nil:

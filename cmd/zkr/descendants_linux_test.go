@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -50,4 +51,16 @@ func TestDescendantsThatLeftTheGroupEndToo(t *testing.T) {
 			assert.False(t, alive())
 		})
 	}
+}
+
+func TestAKilledGuardEndsOnlyItsOwnPart(t *testing.T) {
+	t.Parallel()
+	member := start(t, "partition", "/p", "--parts=2", "-s", zktest.New(t).Addr(), "--", "sh", "-c", `echo "part $ZKR_PART guard $PPID."; exec sleep 90`)
+	member.stdout.await(t, "part 0")
+	member.stdout.await(t, "part 1")
+	guard, err := strconv.Atoi(regexp.MustCompile(`part 0 guard (\d+)`).FindStringSubmatch(member.stdout.String())[1])
+	require.NoError(t, err)
+	require.NoError(t, syscall.Kill(guard, syscall.SIGKILL))
+	zktest.Eventually(t, func() bool { return strings.Count(member.stdout.String(), "part 0") == 2 }, "a restart")
+	assert.NotContains(t, member.stderr.String(), "part 1")
 }

@@ -81,6 +81,7 @@ var exitCodes = []codedError{
 	{zkrecipes.ErrNodeExists, exitConflict},
 	{zkrecipes.ErrBadVersion, exitConflict},
 	{zkrecipes.ErrNotEmpty, exitConflict},
+	{lock.ErrMismatch, exitConflict},
 	{subtree.ErrInUse, exitConflict},
 	{subtree.ErrCounter, exitConflict},
 	{subtree.ErrIncomplete, exitConflict},

@@ -71,7 +71,7 @@ func (a *app) cronCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return withMixingAdvice(a.runCron(ctx, h, f), "give all the same --schedule and --catch-up, or change them with --reschedule")
+		return a.runCron(ctx, h, f)
 	})
 	flags := command.Flags()
 	flags.StringVar(&f.schedule, "schedule", "", "when ticks are due")
@@ -160,7 +160,7 @@ func (a *app) partitionCommand() *cobra.Command {
 			}
 			return outcome
 		})
-		return cmp.Or(ctx.Err(), withMixingAdvice(err, "give all of them the same --parts"))
+		return cmp.Or(ctx.Err(), err)
 	})
 	command.Flags().IntVar(&parts, "parts", 0, "how many parts there are, for all members together")
 	command.Flags().StringVar(&id, "id", processName(), "this member's name")

@@ -104,7 +104,8 @@ func (a *app) execute(root *cobra.Command, args []string) int {
 var inOurTerms = strings.NewReplacer("zkrecipes: ", "", "zkrecipes.WithACL", "an ACL (--acl)", "WithDigest", "--digest",
 	"WithMaxAttempts", "--max-attempts", "WithMaxLen", "--max-len", "WithMaxBytes", "--max-bytes", "WithMaxAge", "--max-age",
 	"WithMaxMessages", "--max-messages", "WithRetryDelay", "--retry-delay",
-	"context deadline exceeded", "timed out", "context canceled: ", "")
+	"context deadline exceeded", "timed out", "context canceled: ", "", "context canceled", "interrupted",
+	"reschedule it to change that", "change that with --reschedule")
 
 // action is the body of a command that works on a path. args are its other arguments.
 type action func(ctx context.Context, path string, args []string) error

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -108,9 +109,13 @@ func (a *app) takeCommand() *cobra.Command {
 		}
 		for taken := limit(0); taken < most || most == 0; taken++ {
 			d, err := take(ctx)
-			if errors.Is(err, queue.ErrEmpty) && taken > 0 {
+			switch {
+			case errors.Is(err, queue.ErrEmpty) && taken > 0:
 				return nil
-			} else if err != nil {
+			case errors.Is(err, queue.ErrEmpty):
+				_, noQueue := a.queueStats(ctx, path)
+				return cmp.Or(noQueue, err)
+			case err != nil:
 				return err
 			}
 			view := struct {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,6 +54,8 @@ func (a *app) statusCommand() *cobra.Command {
 	return command
 }
 
+var commitID = regexp.MustCompile(`-[0-9a-f]{40}$`)
+
 func viewServers(servers []ensemble.Server) ([]serverView, string) {
 	milliseconds := func(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 	var views []serverView
@@ -71,7 +74,7 @@ func viewServers(servers []ensemble.Server) ([]serverView, string) {
 			view.Error = inOurTerms.Replace(s.Err.Error())
 			problems = append(problems, s.Address+": "+view.Error)
 		} else {
-			listing.add(s.Address, s.Role, s.Version, view.Zxid.String(), lag, s.Latency.Round(time.Microsecond).String(), s.MaxLatency.String(),
+			listing.add(s.Address, s.Role, commitID.ReplaceAllString(s.Version, ""), view.Zxid.String(), lag, s.Latency.Round(time.Microsecond).String(), s.MaxLatency.String(),
 				fmt.Sprint(s.Connections), fmt.Sprint(s.Outstanding), fmt.Sprint(s.Nodes))
 		}
 		views = append(views, view)
