@@ -2,6 +2,7 @@ package pathcache_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -61,17 +62,25 @@ func TestSyncShowsWhatTheServerHid(t *testing.T) {
 	expect("a=")
 }
 
-func TestReloadShowsAHiddenWriteInALargeCache(t *testing.T) {
+func TestSyncShowsHiddenWritesInALargeCache(t *testing.T) {
 	env := zktest.New(t)
 	writer := env.DirectClient()
 	populate(t, writer, "/p", 300)
-	cache := open(t, env.DirectClient(), "/p")
-	setReadable(t, env, "/p/n7", false)
-	write(t, writer, set("/p/n7", "hidden"))
-	setReadable(t, env, "/p/n7", true)
-	require.NoError(t, cache.Reload(zktest.Context(t)))
-	node, _ := cache.Snapshot().Get("n7")
-	require.Equal(t, "hidden", string(node.Data))
+	large := strings.Repeat("x", 100_000)
+	write(t, writer, set("/p/n8", large), set("/p/n9", large))
+	cache := open(t, env.DirectClient(), "/p", pathcache.WithDepth(2))
+	for _, name := range []string{"n7", "n8"} {
+		setReadable(t, env, "/p/"+name, false)
+		write(t, writer, set("/p/"+name, "hidden"))
+		setReadable(t, env, "/p/"+name, true)
+	}
+	write(t, env.DirectClient(zkrecipes.WithDigest("owner", "secret")), create("/p/n6/closed", ""), create("/p/n9/closed", ""))
+	require.NoError(t, cache.Sync(zktest.Context(t)))
+	for _, name := range []string{"n7", "n8"} {
+		node, _ := cache.Snapshot().Get(name)
+		require.Equal(t, "hidden", string(node.Data))
+	}
+	require.Equal(t, []string{"n6/closed", "n9/closed"}, slices.Collect(cache.Snapshot().Unreadable()))
 }
 
 func TestAnUnreadableChildIsFoundWithoutSync(t *testing.T) {

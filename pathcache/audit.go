@@ -3,16 +3,14 @@ package pathcache
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 )
 
-// Sync reads all of a cache that is no larger than this.
-const (
-	maxRereadNodes = 256
-	maxRereadBytes = 1 << 20
-)
+// maxRereadBytes is the most data that Sync reads again without first asking whether it has changed.
+const maxRereadBytes = 4 << 10
 
 // confirmsPath reports whether the cache is right about its own path.
 func confirmsPath(found *zkrecipes.Result, c contents) bool {
@@ -25,11 +23,12 @@ func confirmsPath(found *zkrecipes.Result, c contents) bool {
 // audit looks for what no event told us: a server hides each change to a node
 // that we may not read, and a change of an ACL is no event at all.
 func (s *source) audit(ctx context.Context, u *update, hints mirror.Hints) error {
-	suspects := appendPaths(nil, u.old.unreadable)
-	if hints.Syncing && isSmall(u.nodes.tree) {
-		suspects = appendPaths(suspects, u.nodes.tree)
+	if hints.Syncing {
+		if err := u.verify(ctx); err != nil {
+			return err
+		}
 	}
-	if err := u.descend(ctx, suspects); err != nil {
+	if err := u.descend(ctx, appendPaths(nil, u.old.unreadable)); err != nil {
 		return err
 	}
 	stat := hints.Stat.Stat
@@ -75,10 +74,36 @@ func appendPaths(paths []string, t tree) []string {
 	return paths
 }
 
-func isSmall(t tree) bool {
-	bytes := 0
-	return t.size <= maxRereadNodes && t.root.each(func(node *Node) bool {
-		bytes += len(node.Data)
-		return bytes <= maxRereadBytes
+// verify compares every cached node with the server's, and reads the children that are new.
+func (u *update) verify(ctx context.Context) error {
+	var reread, large, parents []string
+	u.nodes.root.each(func(node *Node) bool {
+		if len(node.Data) > maxRereadBytes {
+			large = append(large, node.Path)
+		} else {
+			reread = append(reread, node.Path)
+		}
+		return true
 	})
+	err := u.readEach(ctx, zkrecipes.StatQuery, large, func(now *zkrecipes.Result) {
+		cached := u.nodes.root.find(now.Path[len(u.prefix):])
+		switch {
+		case now.Err != nil || now.Stat.Mzxid != cached.Stat.Mzxid || now.Stat.Aversion != cached.Stat.Aversion:
+			reread = append(reread, now.Path)
+		case now.Stat.NumChildren > 0 && levelOf(cached.Name) < u.depth:
+			parents = append(parents, now.Path)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	moreParents, err := u.fetch(ctx, reread)
+	if err != nil {
+		return err
+	}
+	children, err := u.childrenOf(ctx, append(parents, moreParents...))
+	if err != nil {
+		return err
+	}
+	return u.descend(ctx, slices.DeleteFunc(children, func(path string) bool { return u.nodes.root.find(path[len(u.prefix):]) != nil }))
 }

@@ -112,12 +112,8 @@ func (c *Cache) Changes(ctx context.Context) iter.Seq[Change] {
 // Sync waits until the cache shows every write that finished before the call.
 //
 // A server hides a write to a node that the client may not read at that moment.
-// To find those, Sync reads all nodes again if they are at most 256 and hold at
-// most 1 MiB. In a larger cache that takes [Cache.Reload].
+// To find those, Sync checks every node, so it takes about as long as Open.
 func (c *Cache) Sync(ctx context.Context) error { return c.mirror.Sync(ctx) }
-
-// Reload is [Cache.Sync] that reads every node again, as after a change of ACLs.
-func (c *Cache) Reload(ctx context.Context) error { return c.mirror.Reload(ctx) }
 
 // Close stops the cache and removes its watch. The error is always nil.
 func (c *Cache) Close() error {

@@ -38,15 +38,17 @@ func (u *update) descend(ctx context.Context, level []string) error {
 		if err != nil {
 			return err
 		}
-		level = nil
-		err = u.readEach(ctx, zkrecipes.ChildrenQuery, parents, func(listing *zkrecipes.Result) {
-			level = appendChildren(level, *listing)
-		})
+		level, err = u.childrenOf(ctx, parents)
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (u *update) childrenOf(ctx context.Context, parents []string) (paths []string, err error) {
+	err = u.readEach(ctx, zkrecipes.ChildrenQuery, parents, func(listing *zkrecipes.Result) { paths = appendChildren(paths, *listing) })
+	return paths, err
 }
 
 // fetch brings the nodes up to date, and returns those that have children to cache.

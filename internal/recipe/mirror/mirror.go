@@ -70,11 +70,8 @@ type Mirror[T any] struct {
 	waiting       []request
 }
 
-// request is one call of Sync or Reload.
-type request struct {
-	reload  bool
-	outcome chan error
-}
+// request is one call of Sync, and takes its outcome.
+type request chan error
 
 // Open returns once the state is loaded. The context bounds only that.
 func Open[T any](ctx context.Context, config Config[T]) (*Mirror[T], error) {
@@ -103,18 +100,13 @@ func (m *Mirror[T]) Get() State[T] { return m.feed.Get() }
 func (m *Mirror[T]) Watch(ctx context.Context) iter.Seq[State[T]] { return m.feed.Watch(ctx) }
 
 // Sync waits until the copy shows every write that finished before the call.
-func (m *Mirror[T]) Sync(ctx context.Context) error { return m.ask(ctx, request{}) }
-
-// Reload is Sync that reads everything again.
-func (m *Mirror[T]) Reload(ctx context.Context) error { return m.ask(ctx, request{reload: true}) }
-
-func (m *Mirror[T]) ask(ctx context.Context, r request) error {
-	r.outcome = make(chan error, 1)
+func (m *Mirror[T]) Sync(ctx context.Context) error {
+	r := make(request, 1)
 	for requests := m.requests; ; {
 		select {
 		case requests <- r:
 			requests = nil
-		case err := <-r.outcome:
+		case err := <-r:
 			return err
 		case <-m.stopped:
 			return m.Get().Err

@@ -138,7 +138,7 @@ func (m *Mirror[T]) collect() (lost bool) {
 
 func (m *Mirror[T]) admit(r request) {
 	m.waiting = append(m.waiting, r)
-	m.audit, m.reload = true, m.reload || r.reload
+	m.audit = true
 }
 
 // admitRequests keeps a busy mirror from starving its callers and its audits.
@@ -157,7 +157,7 @@ func (m *Mirror[T]) admitRequests() {
 
 func (m *Mirror[T]) answer(err error) {
 	for _, r := range m.waiting {
-		r.outcome <- err
+		r <- err
 	}
 	m.waiting = nil
 }
