@@ -46,8 +46,8 @@ type status struct {
 	err   error
 }
 
-// errNoRecord is a node that is no instance, and no fault either.
-var errNoRecord = errors.New("the node is a directory")
+// errNoRecord is a node that is no instance, and no fault either: a directory, or a copy of a record.
+var errNoRecord = errors.New("the node is no instance")
 
 func (c *catalog) decode(node pathcache.Node) (Instance, error) {
 	if isDirectory(node.Data, node.Stat.EphemeralOwner) {

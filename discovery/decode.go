@@ -22,6 +22,7 @@ const statusKey = "instance_status"
 type looseRecord struct {
 	Name, ID, Address, Port, SSLPort, RegistrationTimeUTC, Enabled, Weight scalar
 	Payload, URISpec, Metadata                                             json.RawMessage
+	ZKRecipesCopy                                                          scalar
 }
 
 // scalar is any JSON value, kept for later.
@@ -103,6 +104,9 @@ func decode(service, id string, data []byte) (Instance, error) {
 	r, err := readRecord(data)
 	if err != nil {
 		return Instance{}, err
+	}
+	if r.ZKRecipesCopy.text() == "true" {
+		return Instance{}, errNoRecord
 	}
 	spring := r.springMetadata()
 	i := Instance{

@@ -74,7 +74,7 @@ func (r *Registry) Instances(ctx context.Context, service string) ([]Instance, e
 			}
 			if instance, err := decode(service, member.ID, member.Data); err == nil {
 				instances = append(instances, instance)
-			} else {
+			} else if !errors.Is(err, errNoRecord) {
 				skipped[zpath.Join(dir, zpath.Escape(member.ID))] = err
 			}
 		}

@@ -3,14 +3,31 @@ package discovery
 import (
 	"encoding/json"
 	"sync"
+
+	"github.com/zkrecipes/zkrecipes/internal/recipe/member"
 )
 
 // drain is what an operator has done to take our instance out of service. It is
 // laid over each record that we store, until the operator takes it back.
 type drain struct {
 	mu       sync.Mutex
-	disabled bool   // "enabled" was set to false
-	status   string // Spring's status was set to this
+	disabled bool             // "enabled" was set to false
+	status   string           // Spring's status was set to this
+	members  []*member.Member // to wake at a change, if there are several
+}
+
+// share makes a drain of any of the members' records hold for all.
+func (d *drain) share(members ...*member.Member) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.members = members
+	d.wake()
+}
+
+func (d *drain) wake() {
+	for _, m := range d.members {
+		m.Wake()
+	}
 }
 
 func (d *drain) active() bool {
@@ -35,6 +52,7 @@ func (d *drain) Edited(before, after []byte) {
 	if status := downStatus(now.springMetadata()); status != downStatus(old.springMetadata()) {
 		d.status = status
 	}
+	d.wake()
 }
 
 // Merge keeps the operator's own way of draining, so that the same way undoes it.

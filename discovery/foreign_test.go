@@ -154,3 +154,45 @@ func TestNestedServicesAreFoundWhereCuratorAndLayout1KeepThem(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"50%", "only/a/path", "shop", "shop/cart"}, names)
 }
+
+func TestAnInstanceIsAlsoListedInLayout1sDirectoryWhileThatExists(t *testing.T) {
+	env, ctx := zktest.New(t), zktest.Context(t)
+	client := env.DirectClient()
+	registry, ours := discovery.New(client, base), discovery.Instance{Name: "shop/cart", ID: "ours", Address: "h", Port: 2}
+	const old = base + "/shop%2Fcart"
+	copied := func(text string) func() bool {
+		return func() bool {
+			data, _, _ := client.Get(ctx, old+"/ours")
+			return strings.Contains(string(data), text)
+		}
+	}
+	require.NoError(t, register(t, client, ours).Deregister(ctx))
+	require.Equal(t, []string{"shop"}, env.Children(base))
+
+	store(t, client, "shop%2Fcart/layout1", `{"address":"h","port":3}`)
+	require.NoError(t, register(t, client, ours).Deregister(ctx))
+	require.Equal(t, []string{"layout1"}, env.Children(old))
+	registration := register(t, client, ours)
+	require.Equal(t, []string{"layout1", "ours"}, env.Children(old))
+	ours.Port = 4
+	require.NoError(t, registration.Update(ctx, ours))
+	require.True(t, copied(`"port":4`)())
+
+	cart, err := registry.Open(ctx, "shop/cart")
+	require.NoError(t, err)
+	defer cart.Close()
+	await(t, cart, "layout1@h:3 ours@h:4")
+	found, err := registry.Instances(ctx, "shop/cart")
+	require.NoError(t, err)
+	require.Equal(t, cart.Get().Instances, found)
+
+	_, err = client.Set(ctx, base+"/shop/cart/ours", []byte(`{"enabled":false}`), zkrecipes.AnyVersion)
+	require.NoError(t, err)
+	zktest.Eventually(t, copied(`"enabled":false`), "the drain to reach the copy")
+
+	_, err = client.Transact(ctx, zkrecipes.DeleteOp(old+"/layout1", zkrecipes.AnyVersion),
+		zkrecipes.DeleteOp(old+"/ours", zkrecipes.AnyVersion), zkrecipes.DeleteOp(old, zkrecipes.AnyVersion))
+	require.NoError(t, err)
+	require.NoError(t, registration.Update(ctx, ours))
+	require.Equal(t, []string{"shop"}, env.Children(base))
+}

@@ -16,6 +16,7 @@ import (
 // Registration keeps one instance listed. It is safe for many goroutines.
 type Registration struct {
 	member         *member.Member
+	copy           *member.Member // nil unless it is listed in layout 1's directory too
 	drain          drain
 	path, name, id string
 	since          time.Time
@@ -41,6 +42,11 @@ func (r *Registry) Register(ctx context.Context, instance Instance) (*Registrati
 	if err != nil {
 		return nil, err
 	}
+	if len(dirs) > 1 {
+		if err := reg.joinCopy(ctx, r.conn, dirs[1], data); err != nil {
+			return nil, errors.Join(err, reg.member.Leave(ctx))
+		}
+	}
 	return reg, nil
 }
 
@@ -63,12 +69,25 @@ func (r *Registration) Update(ctx context.Context, instance Instance) error {
 	if err != nil {
 		return err
 	}
-	return r.member.Update(ctx, data)
+	err = r.member.Update(ctx, data)
+	if r.copy == nil || err != nil && ctx.Err() == nil {
+		return err
+	}
+	if copyErr := r.copy.Update(ctx, data); !errors.Is(copyErr, member.ErrDeleted) {
+		return cmp.Or(err, copyErr)
+	}
+	return err
 }
 
 // Deregister removes the instance for good. If ctx ends first, the removal goes
 // on in the background. It is idempotent.
-func (r *Registration) Deregister(ctx context.Context) error { return r.member.Leave(ctx) }
+func (r *Registration) Deregister(ctx context.Context) error {
+	err := r.member.Leave(ctx)
+	if r.copy != nil {
+		err = cmp.Or(err, r.copy.Leave(ctx))
+	}
+	return err
+}
 
 func (r *Registration) encode(i Instance) ([]byte, error) {
 	i.Name, i.ID, i.Registered = cmp.Or(i.Name, r.name), cmp.Or(i.ID, r.id), cmp.Or(i.Registered, r.since)

@@ -91,6 +91,14 @@ func (m *Member) Listed() bool {
 // Context ends with the membership.
 func (m *Member) Context() context.Context { return m.life }
 
+// Wake has the member look at its node and ask its Merger again.
+func (m *Member) Wake() {
+	select {
+	case m.updated <- struct{}{}:
+	default:
+	}
+}
+
 // Update waits until this or later data is stored, or this is refused.
 func (m *Member) Update(ctx context.Context, data []byte) error {
 	r := &revision{data: bytes.Clone(data), outcome: make(chan error, 1)}
@@ -99,10 +107,7 @@ func (m *Member) Update(ctx context.Context, data []byte) error {
 	r.serial = m.lastSerial
 	m.revisions = append(m.revisions, r)
 	m.mu.Unlock()
-	select {
-	case m.updated <- struct{}{}:
-	default:
-	}
+	m.Wake()
 
 	var err error
 	select {
