@@ -21,6 +21,7 @@ const (
 	// MaxParticipants is the most that one transaction can name.
 	MaxParticipants = 500
 
+	votesPerRead   = 32
 	defaultTimeout = 30 * time.Second
 	// decisionGrace is how long a decision may take once the caller's context has ended.
 	decisionGrace = time.Second
@@ -174,28 +175,50 @@ func (r *record) propose(ctx context.Context) (*zkrecipes.OwnedNode, error) {
 func (r *record) collectVotes(ctx context.Context, node *zkrecipes.OwnedNode) error {
 	watcher := zkrecipes.NewWatcher()
 	defer watcher.Close()
-	// All must vote, so it is enough to wait for one at a time.
 	for pending := r.Participants; len(pending) > 0; {
-		nodes, err := r.read(ctx, zkrecipes.DataQuery(r.vote(pending[0])).Watched(watcher), zkrecipes.DataQuery(r.coordinator()).Watched(watcher))
-		if err == nil {
-			switch vote, own := nodes[0], nodes[1]; {
-			case len(own.Data) > 0:
-				return errors.New(strings.TrimPrefix(string(own.Data), abortPrefix))
-			case !exists(own) || node.Session().Context().Err() != nil:
-				return errors.New(coordinatorGone)
-			case !exists(vote):
-				return fmt.Errorf("the vote of %q was deleted", pending[0])
-			case vote.Stat.Version == votedYes:
-				pending = pending[1:]
-				continue
-			}
-			err = watcher.Wait(ctx)
+		// All must vote, so it is enough to wait for one at a time.
+		awaited := pending[0]
+		queries := []zkrecipes.Query{zkrecipes.DataQuery(r.coordinator()).Watched(watcher), zkrecipes.DataQuery(r.vote(awaited)).Watched(watcher)}
+		for _, name := range pending[1:min(len(pending), votesPerRead)] {
+			queries = append(queries, zkrecipes.DataQuery(r.vote(name)))
 		}
+		nodes, err := r.read(ctx, queries...)
 		if err != nil {
-			return fmt.Errorf("no vote from %q: %w", pending[0], err)
+			return fmt.Errorf("no vote from %q: %w", awaited, err)
+		}
+		switch own := nodes[0]; {
+		case len(own.Data) > 0:
+			return errors.New(strings.TrimPrefix(string(own.Data), abortPrefix))
+		case !exists(own) || node.Session().Context().Err() != nil:
+			return errors.New(coordinatorGone)
+		}
+		pending, err = withoutYeses(pending, nodes[1:])
+		if err != nil {
+			return err
+		}
+		if len(pending) == 0 || pending[0] != awaited {
+			continue
+		}
+		if err := watcher.Wait(ctx); err != nil {
+			return fmt.Errorf("no vote from %q: %w", awaited, err)
 		}
 	}
 	return nil
+}
+
+// withoutYeses takes the votes of the first names, and returns the names that have yet to vote.
+func withoutYeses(names []string, votes []zkrecipes.Result) (pending []string, err error) {
+	for i, vote := range votes {
+		switch {
+		case !exists(vote):
+			return nil, fmt.Errorf("the vote of %q was deleted", names[i])
+		case vote.Stat.Version < votedYes:
+			pending = append(pending, names[i])
+		case vote.Stat.Version > votedYes || string(vote.Data) != yesText:
+			return nil, fmt.Errorf("the vote of %q was edited", names[i])
+		}
+	}
+	return append(pending, names[len(votes):]...), nil
 }
 
 const coordinatorGone = "the coordinator is gone"

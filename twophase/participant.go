@@ -9,6 +9,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/election"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -66,17 +67,21 @@ func (p *Participant) run(ctx context.Context) error {
 	if h := p.handlers; h.Prepare == nil || h.Commit == nil || h.Abort == nil {
 		return zkconn.Because(zkrecipes.ErrInvalidArgument, "a participant needs Prepare, Commit and Abort")
 	}
-	err := election.New(p.store.conn, p.store.servers(p.name)).Run(ctx, p.name, func(ctx context.Context, term election.Term) error {
-		s := &server{
-			Participant: p, guard: term.Guard(),
-			preparing: make(chan struct{}, maxConcurrent), finishing: make(chan struct{}, maxConcurrent),
-		}
-		group, groupCtx := errgroup.WithContext(ctx)
-		group.Go(func() error { return s.dispatch(groupCtx, group) })
-		return group.Wait()
-	})
+	servers := election.New(p.store.conn, p.store.servers(p.name))
+	// A guard can be refused before the election has heard of the loss.
+	err := retry.Do(ctx, retry.Lost, func() error { return servers.Run(ctx, p.name, p.serveTerm) })
 	if ctx.Err() != nil {
 		return zkconn.Ended(ctx)
 	}
 	return err
+}
+
+func (p *Participant) serveTerm(ctx context.Context, term election.Term) error {
+	s := &server{
+		Participant: p, guard: term.Guard(),
+		preparing: make(chan struct{}, maxConcurrent), finishing: make(chan struct{}, maxConcurrent),
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.dispatch(ctx, group) })
+	return group.Wait()
 }

@@ -24,9 +24,11 @@ const (
 )
 
 const (
-	commitText  = "commit"
-	abortPrefix = "abort: "
-	maxReason   = 1000
+	preparingText = "preparing"
+	yesText       = "yes"
+	commitText    = "commit"
+	abortPrefix   = "abort: "
+	maxReason     = 1000
 )
 
 // ErrCorrupt says that a transaction's node holds something that this package did not write.
@@ -39,6 +41,9 @@ type store struct {
 }
 
 func (s store) check() error {
+	if s.conn == nil {
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
+	}
 	if err := zpath.Validate(s.path, false); err != nil {
 		return zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
 	}
@@ -71,6 +76,8 @@ type record struct {
 	id, dir string
 	header
 	payload []byte
+	// untouched says that this participant knows that no elected process has begun the transaction.
+	untouched bool
 }
 
 // format is the version of the layout. A header without one has version 1.

@@ -18,6 +18,10 @@ import (
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
+// errNamesake is for a process of layout 1, which serves a name without an election.
+// Each of the two would abort what the other prepares.
+var errNamesake = zkconn.Because(zkrecipes.ErrUnsupported, "a process of an earlier release serves this name too; stop it first")
+
 // server is a participant for as long as this process holds its name.
 type server struct {
 	*Participant
@@ -33,7 +37,7 @@ type server struct {
 func (s *server) dispatch(ctx context.Context, group *errgroup.Group) error {
 	watcher := zkrecipes.NewWatcher()
 	defer watcher.Close()
-	known := map[string]chan struct{}{} // each is closed when its notice has gone
+	var known map[string]chan struct{} // each is closed when its notice has gone
 	for {
 		inbox, err := retry.Value(ctx, rereadOn, func() (zkrecipes.Result, error) {
 			return follow.Read(ctx, s.store.conn, zkrecipes.ChildrenQuery(s.store.inbox(s.name)), watcher)
@@ -46,7 +50,9 @@ func (s *server) dispatch(ctx context.Context, group *errgroup.Group) error {
 			withdrawn := known[name]
 			if withdrawn == nil {
 				withdrawn = make(chan struct{})
-				group.Go(func() error { return s.serve(ctx, s.store.record(zpath.Unescape(name)), withdrawn) })
+				r := s.store.record(zpath.Unescape(name))
+				r.untouched = known != nil // it is younger than our term
+				group.Go(func() error { return s.serve(ctx, r, withdrawn) })
 			}
 			listed[name] = withdrawn
 			delete(known, name)
@@ -79,9 +85,15 @@ func (s *server) settle(ctx context.Context, r *record, withdrawn <-chan struct{
 	if err := r.decode(nodes[0].Data); err != nil {
 		return err
 	}
+	vote := nodes[1]
+	if text := string(vote.Data); r.untouched && (text == preparingText || text == yesText) {
+		// If our node was deleted a moment ago, it is our successor, and the guard fails.
+		return cmp.Or(r.write(ctx, s.guard), errNamesake)
+	}
 	var outcome Outcome
-	switch nodes[1].Stat.Version {
+	switch vote.Stat.Version {
 	case unstarted:
+		r.untouched = true
 		outcome, err = s.begin(ctx, r, withdrawn)
 	case preparing:
 		outcome, err = r.abort(ctx, fmt.Sprintf("%q was interrupted while it prepared", s.name))
@@ -145,6 +157,8 @@ func (s *server) begin(ctx context.Context, r *record, withdrawn <-chan struct{}
 	case s.guard.Node.Lost():
 		s.abortLate(ctx, r)
 		return Undecided, zkrecipes.ErrLost
+	case errors.Is(context.Cause(ctx), errNamesake):
+		s.abortLate(ctx, r)
 	}
 	return Aborted, err
 }
@@ -152,7 +166,8 @@ func (s *server) begin(ctx context.Context, r *record, withdrawn <-chan struct{}
 // markPreparing is what makes a restart call Abort for a Prepare that never finished.
 func (s *server) markPreparing(ctx context.Context, r *record) error {
 	err := r.write(ctx, s.guard,
-		zkrecipes.SetOp(r.vote(s.name), []byte("preparing"), unstarted), zkrecipes.CheckOp(r.coordinator(), zkrecipes.AnyVersion))
+		zkrecipes.SetOp(r.vote(s.name), []byte(preparingText), unstarted), zkrecipes.CheckOp(r.coordinator(), zkrecipes.AnyVersion))
+	r.untouched = retry.Is(err, retry.Conflict|retry.Unapplied)
 	if !errors.Is(err, zkrecipes.ErrNoNode) {
 		return err
 	}
@@ -162,7 +177,10 @@ func (s *server) markPreparing(ctx context.Context, r *record) error {
 
 func (s *server) voteYes(ctx context.Context, r *record) (mayHaveVoted bool, err error) {
 	err = retry.Do(ctx, retry.Interrupted, func() error {
-		err := r.write(ctx, s.guard, zkrecipes.SetOp(r.vote(s.name), []byte("yes"), preparing))
+		err := r.write(ctx, s.guard, zkrecipes.SetOp(r.vote(s.name), []byte(yesText), preparing))
+		if errors.Is(err, zkrecipes.ErrNoNode) {
+			return nil // unless an earlier attempt applied, nobody has seen a yes
+		}
 		if retry.Is(err, retry.Conflict) {
 			err = nil // an earlier attempt applied, or the decision will tell
 		}
