@@ -11,7 +11,7 @@
 // # Nodes
 //
 // The value is the data of the node, as the codec encodes it. While the node is
-// missing, or is a directory that was never given a value, the default is in
+// missing, or was never given a value, the default is in
 // force. Writes create the node and its parents as needed. A process that only
 // reads writes nothing, unless it has [WithHistory].
 //
@@ -33,6 +33,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/nodecache"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -85,6 +86,7 @@ type Config[T any] struct {
 	history    *history // nil without WithHistory
 
 	follower    *mirror.Follower[snapshot[T]]
+	keeper      keep.Keeper
 	cacheConn   pausableConn
 	updating    chan struct{} // local updates take turns instead of failing each other
 	stopMetrics func()
@@ -124,6 +126,9 @@ func Open[T any](ctx context.Context, conn zkrecipes.Conn, path string, format c
 }
 
 func (c *Config[T]) configure(options []Option[T]) error {
+	if c.conn == nil {
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
+	}
 	if c.codec == nil {
 		return zkconn.Because(zkrecipes.ErrInvalidArgument, "%w", codec.ErrNil)
 	}
@@ -198,7 +203,7 @@ func (c *Config[T]) derive(node nodecache.Node) (next snapshot[T], changed bool)
 func (c *Config[T]) adopt(node nodecache.Node) {
 	next := snapshot[T]{State: State[T]{Value: c.fallback, Default: true}}
 	var err error
-	if node.Exists && c.hasValue(node.Stat) {
+	if node.Exists && c.hasValue(node.Data, node.Stat) {
 		next = snapshot[T]{State: State[T]{Stat: node.Stat}, data: node.Data}
 		next.Value, err = c.decode(node.Data)
 	} else if refusal := c.check(c.fallback); refusal != nil {
@@ -213,13 +218,14 @@ func (c *Config[T]) adopt(node nodecache.Node) {
 }
 
 // hasValue is false for a node that is empty and was never set, unless it can be
-// an empty value that the node was created with. A directory is born with a child.
-func (c *Config[T]) hasValue(stat zkrecipes.Stat) bool {
+// an empty value that the node was created with. A directory is born with a child,
+// and a node that was created without data has null, which a server tells from empty.
+func (c *Config[T]) hasValue(data []byte, stat zkrecipes.Stat) bool {
 	if stat.DataLength > 0 || stat.Version != 0 {
 		return true
 	}
 	_, err := codec.Decode(c.codec, []byte{})
-	return stat.Cversion == 0 && err == nil
+	return data != nil && stat.Cversion == 0 && err == nil
 }
 
 func (c *Config[T]) decode(data []byte) (T, error) {

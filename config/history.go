@@ -122,7 +122,7 @@ func (c *Config[T]) record(ctx context.Context) {
 	if c.history == nil || current.Default || current.Stat.Mzxid == c.history.newest.Load() {
 		return
 	}
-	err := retry.Do(ctx, retry.Conflict|retry.Interrupted, func() error { return c.history.add(ctx, current.Stat.Mzxid, current.data) })
+	err := retry.Do(ctx, retry.Conflict|retry.Interrupted, func() error { return c.history.add(ctx, current.Stat, current.data) })
 	if err != nil && ctx.Err() == nil && !retry.Is(err, retry.Closed) {
 		c.conn.Logger().Warn("cannot record a config value", zap.String("path", c.path), zap.Error(err))
 	}
@@ -191,11 +191,30 @@ func (h *history) entries(ctx context.Context) (entries []entry, err error) {
 	return entries, err
 }
 
+// setAgain comes before the first child of an empty node that was never set, which
+// would then pass for a directory. Its write is recorded like any other.
+func (h *history) setAgain(ctx context.Context, mzxid int64, data []byte) error {
+	set := zkrecipes.SetOp(zpath.Parent(h.dir), data, 0)
+	now, err := read(ctx, h.conn, zkrecipes.StatQuery(set.Path))
+	if err != nil || now[0].Stat.Mzxid != mzxid { // a node that was created anew has version 0 too
+		return err
+	}
+	_, err = h.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{set}, SameConnection: true, Repeatable: true})
+	if retry.Is(err, retry.Conflict) {
+		return nil
+	}
+	return err
+}
+
 // add records a value and drops the oldest, unless someone has.
-func (h *history) add(ctx context.Context, id int64, data []byte) error {
+func (h *history) add(ctx context.Context, stat zkrecipes.Stat, data []byte) error {
+	id := stat.Mzxid
 	ids, exists, err := h.list(ctx)
 	if err != nil {
 		return err
+	}
+	if !exists && len(data) == 0 && stat.Version == 0 {
+		return h.setAgain(ctx, id, data)
 	}
 	if !slices.Contains(ids, id) {
 		ops := []zkrecipes.Op{zkrecipes.CreateOp(h.path(id), data)}

@@ -1,9 +1,11 @@
 package config_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
+	"github.com/go-zookeeper/zk"
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -79,4 +81,31 @@ func TestNilInputIsRefused(t *testing.T) {
 	require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
 	_, err = open[int](t, client).Update(ctx, nil)
 	require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
+}
+
+func TestANilConnectionIsRefused(t *testing.T) {
+	_, err := config.Open(t.Context(), nil, path, codec.String())
+	require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
+}
+
+func TestANodeThatWasCreatedWithoutDataHasNoValue(t *testing.T) {
+	env, ctx := zktest.New(t), zktest.Context(t)
+	client := env.DirectClient()
+	for node, data := range map[string][]byte{"/by-hand": nil, "/by-layout-1": {}} {
+		_, err := env.Raw().Create(env.Path(node), data, 0, zk.WorldACL(zk.PermAll))
+		require.NoError(t, err)
+		// The history is a child, which must not turn the value into a directory.
+		for range 2 {
+			cfg, err := config.Open(ctx, client, node, codec.String(), config.WithDefault("eu"), config.WithHistory[string]())
+			require.NoError(t, err)
+			require.Equal(t, data == nil, cfg.Get().Default, node)
+			stop := errors.New("only looking")
+			_, err = cfg.Update(ctx, func(old string) (string, error) {
+				require.Equal(t, cfg.Get().Value, old)
+				return "", stop
+			})
+			require.ErrorIs(t, err, stop)
+			require.NoError(t, cfg.Close())
+		}
+	}
 }

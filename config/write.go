@@ -12,7 +12,6 @@ import (
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/cas"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -68,7 +67,7 @@ func (w Writer[T]) store(ctx context.Context, data []byte) error {
 		}
 		own := c.createOps(data)
 		if node.Err == nil {
-			if err := keep.Before(ctx, c.conn, c.path, node.Stat); err != nil {
+			if err := c.keeper.Before(ctx, c.conn, c.path, node.Stat); err != nil {
 				return err
 			}
 			own = []zkrecipes.Op{zkrecipes.SetOp(c.path, data, zkrecipes.AnyVersion)}
@@ -137,7 +136,7 @@ func (c *Config[T]) readLatest(ctx context.Context, writer *cas.Writer) (value T
 	}
 	node = results[1]
 	switch {
-	case node.Err == nil && c.hasValue(node.Stat):
+	case node.Err == nil && c.hasValue(node.Data, node.Stat):
 		value, err = c.decode(bytes.Clone(node.Data))
 	case node.Err != nil && !errors.Is(node.Err, zkrecipes.ErrNoNode):
 		err = node.Err
@@ -173,7 +172,7 @@ func (w Writer[T]) swap(ctx context.Context, writer *cas.Writer, node zkrecipes.
 // again can have the same version, and a write cannot name a zxid. Looking once
 // more narrows that gap to a round trip, however long the change took.
 func (c *Config[T]) confirm(ctx context.Context, writer *cas.Writer, read zkrecipes.Stat) error {
-	if err := writer.Keep(ctx, read); err != nil {
+	if err := writer.Keep(ctx, &c.keeper, read); err != nil {
 		return err
 	}
 	if writer.HasTurn() && writer.Current() {

@@ -32,6 +32,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -43,15 +44,17 @@ var (
 	ErrNotCounter = zkconn.NewError("the node is not a counter", zkconn.Fatal)
 
 	errUnexpected = errors.New("the counter has another value")
+	errNilConn    = zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
 )
 
 const encodedSize = 8
 
 // Counter is safe for many goroutines.
 type Counter struct {
-	conn zkrecipes.Conn
-	path string
-	key  queueKey
+	conn   zkrecipes.Conn
+	path   string
+	key    queueKey
+	keeper keep.Keeper
 }
 
 // New returns the counter at path. It does no I/O.
@@ -104,6 +107,9 @@ type reading struct {
 
 // latest reads the node as the leader has it.
 func (c *Counter) latest(ctx context.Context) (reading, error) {
+	if c.conn == nil {
+		return reading{}, errNilConn
+	}
 	results, err := c.conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.DataQuery(c.path))
 	if err != nil {
 		return reading{}, err

@@ -31,6 +31,9 @@ type (
 
 // submit lets the calls of one session share a read and a write, instead of racing for the version.
 func (c *Counter) submit(ctx context.Context, apply change) (int64, error) {
+	if c.conn == nil {
+		return 0, errNilConn
+	}
 	session, err := c.conn.Session(ctx)
 	if err != nil {
 		return 0, err
@@ -110,7 +113,7 @@ func (s *server) refresh(ctx context.Context) error {
 	if err != nil || !s.found.exists {
 		return err
 	}
-	return s.writer.Keep(ctx, s.found.stat)
+	return s.writer.Keep(ctx, &s.keeper, s.found.stat)
 }
 
 // confirm is for refusals that no write vouches for: the server may lag behind its leader.

@@ -19,6 +19,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/embedded"
 	"github.com/zkrecipes/zkrecipes/idgen"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
+	"github.com/zkrecipes/zkrecipes/internal/testing/contend"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 )
 
@@ -293,4 +294,58 @@ func TestBadInputIsRefused(t *testing.T) {
 	data, _, err := client.Get(ctx, "/config")
 	require.NoError(t, err)
 	require.Equal(t, "mine", string(data))
+}
+
+func TestVersionedIdsLeaveDataThatCameLaterAlone(t *testing.T) {
+	for _, generators := range []int{1, 2} {
+		env, ctx := zktest.New(t), zktest.Context(t)
+		operator := env.DirectClient()
+		all := make([]*idgen.Generator, generators)
+		for i := range all {
+			all[i] = idgen.NewVersioned(env.DirectClient(), path)
+		}
+		var last int64
+		for i := range 6 {
+			last = next(t, all[i%generators])
+		}
+		time.Sleep(time.Millisecond) // a caller that is back sooner relies on its last reply
+		_, err := operator.Set(ctx, path, []byte("a note"), zkrecipes.AnyVersion)
+		require.NoError(t, err)
+		for _, g := range all {
+			_, err = g.Next(ctx)
+			require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
+		}
+		data, _, err := operator.Get(ctx, path)
+		require.NoError(t, err)
+		require.Equal(t, "a note", string(data))
+
+		_, err = operator.Set(ctx, path, nil, zkrecipes.AnyVersion)
+		require.NoError(t, err)
+		require.Greater(t, next(t, all[0]), last)
+	}
+}
+
+func TestANilConnectionIsRefused(t *testing.T) {
+	for _, g := range []*idgen.Generator{idgen.New(nil, path), idgen.NewVersioned(nil, path), idgen.NewSequential(nil, path)} {
+		_, err := g.Next(t.Context())
+		require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
+	}
+	_, err := idgen.OpenSnowflake(t.Context(), nil, path)
+	require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
+	_, err = counter.New(nil, path).Get(t.Context())
+	require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
+}
+
+func TestAVersionedIdCostsABusyCallerOneRoundTrip(t *testing.T) {
+	for _, sessions := range []int{1, 10} {
+		cost := contend.Measure(t, sessions, 50, func(_ *testing.T, conn zkrecipes.Conn) contend.Call {
+			g := idgen.NewVersioned(conn, path)
+			return func(ctx context.Context) error {
+				_, err := g.Next(ctx)
+				return err
+			}
+		})
+		t.Logf("%d sessions: %+v", sessions, cost)
+		require.Less(t, cost.Requests, 1.5)
+	}
 }

@@ -24,12 +24,6 @@ func ordered(path string, reserve func(context.Context) (int64, error)) *Generat
 	return &Generator{path: path, next: func(ctx context.Context) (int64, error) { return s.draw(ctx, 1, reserve) }}
 }
 
-// NewVersioned returns a generator whose ids are the data versions of the node
-// at path, one write each. It refuses a node that has data, and does no I/O.
-func NewVersioned(conn zkrecipes.Conn, path string) *Generator {
-	return ordered(path, (&seriesNode{conn: conn, path: path}).nextVersion)
-}
-
 // seriesNode is the node whose metadata remembers a series.
 type seriesNode struct {
 	conn     zkrecipes.Conn
@@ -43,6 +37,9 @@ func (n *seriesNode) prepare(ctx context.Context, suits func(zkrecipes.Stat) err
 	if n.prepared.Load() {
 		return nil
 	}
+	if n.conn == nil {
+		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
+	}
 	err := retry.Do(ctx, retry.Conflict, func() error {
 		results, err := n.conn.Read(ctx, zkrecipes.StatQuery(n.path))
 		if err != nil {
@@ -50,13 +47,14 @@ func (n *seriesNode) prepare(ctx context.Context, suits func(zkrecipes.Stat) err
 		}
 		node := results[0]
 		if errors.Is(node.Err, zkrecipes.ErrNoNode) {
-			_, err := n.write(ctx, slices.Insert(afterCreate, 0, zkrecipes.CreateOp(n.path, nil, zkrecipes.WithParents()))...)
+			ops := slices.Concat([]zkrecipes.Op{zkrecipes.CreateOp(n.path, nil, zkrecipes.WithParents())}, afterCreate)
+			_, err := n.conn.Write(ctx, zkrecipes.Txn{Ops: ops, AnySession: true, Repeatable: true})
 			return err
 		}
 		if err := cmp.Or(node.Err, suits(node.Stat)); err != nil {
 			return err
 		}
-		return keep.Before(ctx, n.conn, n.path, node.Stat)
+		return new(keep.Keeper).Before(ctx, n.conn, n.path, node.Stat)
 	})
 	if err == nil {
 		n.prepared.Store(true)
@@ -64,35 +62,11 @@ func (n *seriesNode) prepare(ctx context.Context, suits func(zkrecipes.Stat) err
 	return err
 }
 
-func (n *seriesNode) write(ctx context.Context, ops ...zkrecipes.Op) (zkrecipes.Commit, error) {
-	return n.conn.Write(ctx, zkrecipes.Txn{Ops: ops, AnySession: true, Repeatable: true})
-}
-
-func suitsVersions(stat zkrecipes.Stat) error {
-	switch {
-	case stat.DataLength > 0:
-		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the node has data, which drawing an id would erase")
-	case stat.Version < 0:
-		return errOutOfBits
-	}
-	return nil
-}
-
-func (n *seriesNode) nextVersion(ctx context.Context) (int64, error) {
-	if err := n.prepare(ctx, suitsVersions); err != nil {
-		return 0, err
-	}
-	commit, err := n.write(ctx, zkrecipes.SetOp(n.path, nil, zkrecipes.AnyVersion))
+func restartedIfMissing(err error) error {
 	if errors.Is(err, zkrecipes.ErrNoNode) {
-		return 0, zkconn.Because(ErrRestarted, "its node was deleted: %w", err)
-	} else if err != nil {
-		return 0, err
+		return zkconn.Because(ErrRestarted, "its node was deleted: %w", err)
 	}
-	set := commit.Results[0]
-	if set.Stat.Version < 0 {
-		return 0, errOutOfBits
-	}
-	return int64(set.Stat.Version), set.Err
+	return err
 }
 
 // NewSequential returns a generator whose ids are the numbers of ephemeral
@@ -117,10 +91,8 @@ func (n *seriesNode) nextSequence(ctx context.Context) (int64, error) {
 	switch {
 	case errors.Is(err, zkrecipes.ErrNodeExists):
 		return 0, errOutOfBits // the server's number is stuck
-	case errors.Is(err, zkrecipes.ErrNoNode):
-		return 0, zkconn.Because(ErrRestarted, "its node was deleted: %w", err)
 	case err != nil:
-		return 0, err
+		return 0, restartedIfMissing(err)
 	}
 	created := commit.Results[0]
 	if created.Err != nil {

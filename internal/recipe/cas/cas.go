@@ -127,8 +127,11 @@ func (w *Writer) look(ctx context.Context, queries []zkconn.Query, synced bool) 
 
 // Keep is for an attempt that is about to store data at Path, which it has read.
 // If that is a lock's directory, it stops the server from sweeping it.
-func (w *Writer) Keep(ctx context.Context, stat zk.Stat) error {
-	err := keep.Before(ctx, w.Conn, w.Path, stat)
+func (w *Writer) Keep(ctx context.Context, keeper *keep.Keeper, stat zk.Stat) error {
+	if w.line.exists {
+		stat.NumChildren-- // the line is no reason to look at the children
+	}
+	err := keeper.Before(ctx, w.Conn, w.Path, stat)
 	if retry.Is(err, retry.Conflict|retry.InDoubt) {
 		return w.Overtaken() // the caller's own write is in no doubt
 	}
