@@ -20,7 +20,7 @@ import (
 var lasting = map[string]int{
 	"id-blocks": 1, "id-versioned": 1, "id-sequential": 1,
 	"mixed-lock": 1, "mixed-rwlock": 1,
-	"twophase": 4 + history.Processes,
+	"twophase": 5 + history.Processes, // its four directories, and an inbox each
 	"group":    1, "discovery": 2,
 	"partition": 7, "cron": 2,
 	"queue":  8,
