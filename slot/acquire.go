@@ -3,6 +3,7 @@ package slot
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/renumber"
@@ -19,8 +20,8 @@ type attempt struct {
 	*Pool
 	session *zkrecipes.Session
 	onLoss  zkrecipes.OnLoss
-	head    *waitline.Hold     // set once the caller is the first waiter
-	watcher *zkrecipes.Watcher // likewise
+	head    string             // the name of its node, once the caller is the first waiter
+	watcher *zkrecipes.Watcher // set from then on
 }
 
 func (p *Pool) take(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*waitline.Hold, error) {
@@ -45,8 +46,11 @@ func (a *attempt) takeFree(ctx context.Context) (*waitline.Hold, error) {
 		if err := now.agrees(a.size); err != nil {
 			return nil, err
 		}
+		if a.head != "" && !slices.Contains(now.waiters, a.head) {
+			return nil, waitline.ErrPlaceLost
+		}
 		number, free := now.pick(a.size, raced)
-		if !free || now.waiters && a.head == nil {
+		if !free || len(now.waiters) > 0 && a.head == "" {
 			return nil, a.whyFull(ctx, now)
 		}
 		raced = true
@@ -56,7 +60,7 @@ func (a *attempt) takeFree(ctx context.Context) (*waitline.Hold, error) {
 
 // whyFull looks at the oldest claim, which is where a restore leaves a node that nobody owns.
 func (a *attempt) whyFull(ctx context.Context, now occupancy) error {
-	if a.head == nil && now.oldest.name != "" {
+	if a.head == "" && now.oldest.name != "" {
 		if _, err := a.line.Describe(ctx, []string{now.oldest.name}); err != nil {
 			return err
 		}
@@ -66,12 +70,8 @@ func (a *attempt) whyFull(ctx context.Context, now occupancy) error {
 
 // claim holds the number if the listing behind its node shows no older claim to it.
 func (a *attempt) claim(ctx context.Context, number int) (hold *waitline.Hold, err error) {
-	var guards []zkrecipes.Op
-	if a.head != nil {
-		guards = append(guards, a.head.Guard())
-	}
 	dir := renumber.Dir{Conn: a.line.Conn, Path: a.line.Dir, Ours: isOurs, Occupied: neverDrains}
-	created, listing, err := dir.Join(ctx, a.session, claimStem(number, a.size, a.session), a.line.Data, guards...)
+	created, listing, err := dir.Join(ctx, a.session, claimStem(number, a.size, a.session), a.line.Data)
 	if err != nil {
 		return nil, err
 	}
@@ -93,14 +93,16 @@ func (a *attempt) claim(ctx context.Context, number int) (hold *waitline.Hold, e
 	return a.line.Grant(ctx, created.Node, created.Path, a.onLoss)
 }
 
-// wait stands in line, so that a release wakes one waiter.
+// wait stands in line, so that a release wakes one waiter. The line only makes
+// it fair, so its head needs no lease, and keeps its place through an outage.
 func (a *attempt) wait(ctx context.Context) (*waitline.Hold, error) {
 	line := waitline.Line{Conn: a.line.Conn, Dir: a.line.Dir, Data: a.line.Data}
-	head, err := line.Acquire(ctx)
+	head, err := line.Take(ctx, true, zkrecipes.KeepOnLoss)
 	if err != nil {
 		return nil, err
 	}
-	a.head, a.session, a.watcher = head, head.Guard().Node.Session(), zkrecipes.NewWatcher()
+	place := head.Guard().Node
+	a.head, a.session, a.watcher = head.Name(), place.Session(), zkrecipes.NewWatcher()
 	defer a.watcher.Close()
 	defer func() { _ = head.Release(ctx) }()
 	for {
@@ -111,7 +113,7 @@ func (a *attempt) wait(ctx context.Context) (*waitline.Hold, error) {
 		select {
 		case <-a.watcher.Ready():
 			a.watcher.Take()
-		case <-head.Context().Done():
+		case <-place.Gone():
 			return nil, waitline.ErrPlaceLost
 		case <-ctx.Done():
 			return nil, zkconn.Ended(ctx)

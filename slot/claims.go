@@ -39,7 +39,7 @@ func parseClaim(name string) (claim, bool) {
 type occupancy struct {
 	holders map[int]claim // the oldest claim of each number
 	oldest  claim
-	waiters bool
+	waiters []string
 }
 
 // occupancyOf takes a missing directory for an empty one.
@@ -51,7 +51,9 @@ func occupancyOf(listing zkrecipes.Result) (occupancy, error) {
 	for _, name := range listing.Children {
 		c, isClaim := parseClaim(name)
 		if !isClaim {
-			o.waiters = o.waiters || waitline.IsContender(name)
+			if waitline.IsContender(name) {
+				o.waiters = append(o.waiters, name)
+			}
 			continue
 		}
 		if rival, taken := o.holders[c.number]; !taken || c.sequence < rival.sequence {

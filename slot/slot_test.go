@@ -163,3 +163,29 @@ func TestTheLastOfManyNumbersCostsTwoRoundTrips(t *testing.T) {
 		require.Equal(t, before+4, client.Link.Requests())
 	})
 }
+
+func TestTheFirstWaiterKeepsItsPlaceThroughALongOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clients := holdtest.Fleet(t, 3)
+		held, err := slot.New(clients[0], path, 1).Acquire(t.Context())
+		require.NoError(t, err)
+		served := make(chan int, 2)
+		for i := 1; i <= 2; i++ {
+			go func() {
+				if _, err := slot.New(clients[i], path, 1).Acquire(t.Context()); err == nil {
+					served <- i
+				}
+			}()
+			time.Sleep(time.Second)
+		}
+		session, err := clients[1].Session(t.Context())
+		require.NoError(t, err)
+		clients[1].Link.Refuse()
+		time.Sleep(time.Until(session.LeaseEnd()) + time.Millisecond)
+		clients[1].Link.Heal()
+		time.Sleep(session.Timeout())
+		require.NoError(t, session.Context().Err())
+		require.NoError(t, held.Release(t.Context()))
+		require.Equal(t, 1, <-served)
+	})
+}

@@ -37,11 +37,11 @@ var errReplaced = zkconn.Because(zkrecipes.ErrLost, "the directory was replaced"
 
 // Join creates an ephemeral node named stem and a number, with a listing right
 // behind it. It returns an error that matches ErrLost if it had to replace the directory.
-func (d Dir) Join(ctx context.Context, session *zkrecipes.Session, stem string, data []byte, guards ...zkrecipes.Op) (created, children zkrecipes.Result, err error) {
+func (d Dir) Join(ctx context.Context, session *zkrecipes.Session, stem string, data []byte) (created, children zkrecipes.Result, err error) {
 	prefix := zpath.Join(d.Path, stem)
 	create := zkrecipes.CreateOp(prefix, data, zkrecipes.WithMode(zkrecipes.EphemeralSequential), zkrecipes.WithContainerParent())
 	commit, err := d.Conn.Write(ctx, zkrecipes.Txn{
-		Ops:        append(slices.Clip(guards), create),
+		Ops:        []zkrecipes.Op{create},
 		Then:       []zkrecipes.Query{zkrecipes.ChildrenQuery(d.Path)},
 		Session:    session,
 		Repeatable: true,
@@ -51,7 +51,7 @@ func (d Dir) Join(ctx context.Context, session *zkrecipes.Session, stem string, 
 	} else if err != nil {
 		return created, children, err
 	}
-	created = commit.Results[len(guards)]
+	created = commit.Results[0]
 	if created.Node == nil {
 		return created, children, zkconn.Because(zkrecipes.ErrLost, "the node was deleted while its reply was lost")
 	}
