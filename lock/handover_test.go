@@ -213,3 +213,46 @@ func TestCallersOfTryAcquireDoNotLockEachOtherOut(t *testing.T) {
 		require.GreaterOrEqual(t, int(wins.Load()), 60*seconds)
 	})
 }
+
+func TestALockIsFreeOnceEveryCallHasReturned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clients := holdtest.Fleet(t, 2)
+		near, far := lock.New(clients[0], path), lock.New(clients[1], path)
+		join := clients[1].Link.Hold(embedded.Creates(path))
+		lost := zktest.Go(func() error {
+			_, err := far.TryAcquire(t.Context())
+			return err
+		})
+		<-join.Arrived()
+		hold, err := near.TryAcquire(t.Context())
+		require.NoError(t, err)
+		withdrawal := clients[1].Link.Hold(embedded.Deletes(path))
+		time.AfterFunc(time.Second, withdrawal.Release)
+		join.Release()
+		require.ErrorIs(t, <-lost, lock.ErrHeld)
+		require.NoError(t, hold.Release(t.Context()))
+		_, err = near.TryAcquire(t.Context())
+		require.NoError(t, err)
+	})
+}
+
+func TestAWaiterBehindABatchWatchesOnlyItsPredecessor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clients := holdtest.Fleet(t, 2)
+		lineUp(t, t.Context(), append(slices.Repeat(clients[:1], 8), clients[1])...)
+		require.Equal(t, 2, clients[0].Server.Stats().Watches) // with the holder's own
+	})
+}
+
+func TestPollingATakenLockTakesOneRoundTrip(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clients := holdtest.Fleet(t, 2)
+		lineUp(t, t.Context(), clients[0])
+		for _, roundTrips := range []time.Duration{2, 1, 1} { // the first also looks at the holder's node
+			start := time.Now()
+			_, err := lock.New(clients[1], path).TryAcquire(t.Context())
+			require.ErrorIs(t, err, lock.ErrHeld)
+			require.Equal(t, roundTrips*holdtest.RoundTrip, time.Since(start))
+		}
+	})
+}

@@ -47,6 +47,19 @@ func TestWithCurator(t *testing.T) {
 	require.NoError(t, stock.Unlock())
 	s.Release(s.Granted(ours))
 
+	// Each can ask the other's holder to let go.
+	hold = s.Acquire(mu)
+	curator.Join("revocable", "mutex")
+	curator.Ask("revoke " + hold.Guard().Path)
+	zktest.Receive(t, hold.Context().Done())
+	require.Equal(t, lock.ErrRevoked, context.Cause(hold.Context()))
+	curator.Waits("revocable")
+	s.Release(hold)
+	curator.Granted("revocable")
+	ours = s.Queue(s.Ctx, mu)
+	require.NoError(t, mu.Revoke(s.Ctx, holderOf(t, mu)))
+	s.Release(s.Granted(ours))
+
 	// By default, Curator waits for us, and we refuse to wait for it.
 	mu = lock.New(client, path)
 	hold = s.Acquire(mu)

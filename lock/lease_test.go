@@ -165,3 +165,20 @@ func TestADeleteThatAnACLHidIsFoundWithinTheSessionTimeout(t *testing.T) {
 		require.NoError(t, (<-waiters[0]).Err)
 	})
 }
+
+func TestDoReportsAReleaseThatASilentServerNeverConfirmed(t *testing.T) {
+	for sixteenths := range time.Duration(8) {
+		synctest.Test(t, func(t *testing.T) {
+			client := holdtest.Fleet(t, 1)[0]
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			err := lock.New(client, path).Do(ctx, func(_ context.Context, hold *lock.Hold) error {
+				time.Sleep(sixteenths*hold.Guard().Node.Session().Timeout()/16 + 2*holdtest.RoundTrip)
+				client.Link.Blackhole()
+				cancel()
+				return nil
+			})
+			require.ErrorIs(t, err, zkrecipes.ErrLost)
+		})
+	}
+}

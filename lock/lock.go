@@ -30,7 +30,6 @@ package lock
 
 import (
 	"context"
-	"iter"
 	"slices"
 	"time"
 
@@ -49,11 +48,6 @@ var (
 	// that a persistent node has a contender's name.
 	ErrMismatch = waitline.ErrMismatch
 )
-
-// rule grants a contender that has nobody ahead. Any other waits for its predecessor.
-func rule(ahead iter.Seq[*waitline.Entry]) waitline.Decision {
-	return waitline.Decision{Blocker: waitline.Nearest(ahead, nil)}
-}
 
 // Lock is safe for many goroutines, each of which contends by itself. It is not reentrant.
 type Lock struct{ line waitline.Line }
@@ -76,7 +70,7 @@ func WithMaxHold(longest time.Duration) Option { return func(l *Lock) { l.line.S
 
 // New returns the lock at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Lock {
-	l := &Lock{line: waitline.Line{Conn: conn, Dir: path, Recipe: "lock", Rule: rule}}
+	l := &Lock{line: waitline.Line{Conn: conn, Dir: path, Recipe: "lock"}}
 	waitline.Configure(&l.line, l, options)
 	return l
 }

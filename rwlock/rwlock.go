@@ -45,11 +45,6 @@ func readerRule(ahead iter.Seq[*waitline.Entry]) waitline.Decision {
 	return waitline.Decision{Blocker: waitline.Nearest(ahead, func(other waitline.Marker) bool { return !other.Shared() })}
 }
 
-// writerRule grants a writer that has nobody ahead.
-func writerRule(ahead iter.Seq[*waitline.Entry]) waitline.Decision {
-	return waitline.Decision{Blocker: waitline.Nearest(ahead, nil)}
-}
-
 // RWLock is safe for many goroutines. It is not reentrant, and a reader cannot become a writer.
 type RWLock struct{ reader, writer Side }
 
@@ -72,7 +67,7 @@ func New(conn zkrecipes.Conn, path string, options ...Option) *RWLock {
 	rw := &RWLock{reader: side, writer: side}
 	rw.reader.line.Recipe, rw.writer.line.Recipe = "read lock", "write lock"
 	rw.reader.line.Marker, rw.reader.line.Rule = waitline.Reader, readerRule
-	rw.writer.line.Marker, rw.writer.line.Rule = waitline.Writer, writerRule
+	rw.writer.line.Marker = waitline.Writer
 	return rw
 }
 

@@ -3,6 +3,7 @@ package rwlock_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -219,4 +220,28 @@ func TestADowngradeSendsNoSignal(t *testing.T) {
 	zktest.Silent(t, writer, holdtest.Glance)
 	s.Release(read)
 	s.Granted(writer)
+}
+
+func TestReadersOfOneSessionWaitAsOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clients := holdtest.Fleet(t, 2)
+		write, err := rwlock.New(clients[0], path).Writer().Acquire(t.Context())
+		require.NoError(t, err)
+		first, giveUp := context.WithCancel(t.Context())
+		var readers []<-chan holdtest.Outcome
+		for _, ctx := range append([]context.Context{first}, slices.Repeat([]context.Context{t.Context()}, 20)...) {
+			readers = append(readers, holdtest.Start(ctx, rwlock.New(clients[1], path).Reader()))
+			time.Sleep(10 * holdtest.RoundTrip)
+		}
+		giveUp()
+		time.Sleep(10 * holdtest.RoundTrip)
+		require.Equal(t, 2, clients[0].Server.Stats().Watches) // both on the writer's node
+
+		start := time.Now()
+		require.NoError(t, write.Release(t.Context()))
+		for _, reader := range readers[1:] {
+			require.NoError(t, (<-reader).Err)
+		}
+		require.Equal(t, 2*holdtest.RoundTrip, time.Since(start))
+	})
 }

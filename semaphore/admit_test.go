@@ -192,3 +192,34 @@ func TestAStoredLimitOutlivesTheSequenceNumbers(t *testing.T) {
 	_, err = sem.TryAcquire(t.Context())
 	require.ErrorIs(t, err, semaphore.ErrHeld)
 }
+
+// The admitted waiter last saw a node of its own session behind it, which needs no notice.
+func TestAnAdmittedWaiterWakesASuccessorThatItHasNotSeen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := holdtest.Fleet(t, 5)
+		operator, first, admitted, last := c[0], c[2], c[3], c[4]
+		callers := lineUp(t, 2, []*zkrecipestest.Client{c[0], c[1], first, admitted, admitted, last})
+		contenders, err := semaphore.New(operator, path, 2).Contenders(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, operator.Delete(t.Context(), path+"/"+contenders[4].Node, zkrecipes.AnyVersion))
+		settle()
+		for _, hold := range granted(t, callers[:2]) {
+			go func() { assert.NoError(t, hold.Release(t.Context())) }()
+		}
+		holds := granted(t, callers[2:4])
+		settle()
+		require.NoError(t, holds[0].Release(t.Context()))
+		settle()
+		require.Len(t, callers[5], 1)
+	})
+}
+
+func TestAWaiterThatNoSignalCanReachWatchesOnlyItsPredecessor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clients := holdtest.Fleet(t, 2)
+		lineUp(t, 2, slices.Repeat(clients[:1], 4))
+		before := clients[0].Server.Stats().Watches
+		lineUp(t, 2, clients[1:])
+		require.Equal(t, before+1, clients[0].Server.Stats().Watches)
+	})
+}

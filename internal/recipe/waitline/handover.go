@@ -25,10 +25,16 @@ func releasedSignal(holder string) string { return holder + "-released" }
 func admittedSignal(waiter string) string { return waiter + "-admitted" }
 
 // signalPast returns the name of the signal that lets us past the blocker, or "" if none is of use.
-func (w *waiter) signalPast(blocker *Entry) string {
+func (w *waiter) signalPast(line listing, blocker *Entry) string {
+	limit := line.limitOf(w.line.Marker)
 	switch {
 	case w.line.Marker.Permits() > 0:
-		return admittedSignal(w.name)
+		// The first of a run sends the signals, and they reach no further than the limit.
+		if !line.endsRun(blocker, limit) {
+			return admittedSignal(w.name)
+		}
+	case line.endsRun(blocker, busyLine):
+		// Where sessions join in batches, ours is about to as well.
 	case w.successorIsLocal():
 		// It needs a listing in any case, and ours makes its hand-over free.
 	case blocker.Marker.exclusive() && strings.HasPrefix(blocker.name, namePrefix+curatorPadding):

@@ -4,7 +4,8 @@
 //
 // waiter.go has the algorithm: join, list, decide, wait. The shortcuts are in
 // listing.go, where a session's waiters share what they see, joinbatch.go and
-// handover.go. permits.go has what only semaphores need.
+// handover.go. try.go has what only TryAcquire needs, and permits.go what only
+// semaphores do.
 package waitline
 
 import (
@@ -34,7 +35,7 @@ type Line struct {
 	// Recipe names the line in spans. Without one, none are recorded.
 	Recipe string
 	Marker Marker
-	// Rule is nil for a contender that waits for everyone ahead.
+	// Rule is nil for an exclusive contender, which waits for its predecessor.
 	Rule Rule
 	// RuleForLimit takes its place in a semaphore, whose limit can change.
 	RuleForLimit func(limit int) Rule

@@ -59,9 +59,20 @@ type listing struct {
 // recent reports whether a hand-over may rely on it without listing again.
 func (l listing) recent() bool { return time.Since(l.seen) < zkconn.EvidenceLife }
 
+// placeOf returns how many entries have a lower number.
+func (l listing) placeOf(sequence int64) int {
+	place, _ := slices.BinarySearchFunc(l.entries, sequence, func(e Entry, n int64) int { return cmp.Compare(e.sequence, n) })
+	return place
+}
+
+// endsRun reports whether the entry is the last of so many neighbours of one session.
+func (l listing) endsRun(last *Entry, length int) bool {
+	first, session := l.placeOf(last.sequence)+1-length, sessionOf(last.name)
+	return first >= 0 && !slices.ContainsFunc(l.entries[first:first+length], func(e Entry) bool { return sessionOf(e.name) != session })
+}
+
 func (l listing) find(node *zkrecipes.OwnedNode, sequence int64) (index int, ok bool) {
-	index, _ = slices.BinarySearchFunc(l.entries, sequence, func(e Entry, n int64) int { return cmp.Compare(e.sequence, n) })
-	for ; index < len(l.entries) && l.entries[index].sequence == sequence; index++ {
+	for index = l.placeOf(sequence); index < len(l.entries) && l.entries[index].sequence == sequence; index++ {
 		if l.entries[index].local == node {
 			return index, true
 		}

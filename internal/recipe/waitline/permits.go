@@ -50,7 +50,8 @@ func (w *waiter) grantPermit(ctx context.Context, line listing, place int) (*Hol
 		}
 	}
 	hold, err := w.line.Grant(ctx, w.node, w.path, w.onLoss)
-	if err == nil && successorNeedsNotice(line.entries, place, limit) {
+	// A signalled waiter's listing is old, and the neighbour in it may have been deleted since.
+	if err == nil && (!line.recent() || successorNeedsNotice(line.entries, place, limit)) {
 		go hold.notifySuccessor(hold.lasting)
 	}
 	return hold, err

@@ -18,8 +18,21 @@ func (w *waiter) wait(ctx context.Context, decision Decision, line listing, plac
 		return w.awaitAny(ctx, line, place)
 	case blocker.local != nil:
 		return w.awaitLocal(ctx, blocker)
+	case w.followLocalReader(line, place):
+		return w.sleep(ctx, nil)
 	}
-	return w.awaitRemote(ctx, blocker, place == 1)
+	return w.awaitRemote(ctx, line, place, blocker)
+}
+
+// followLocalReader asks to hear from a predecessor of our own session, and reports
+// whether that still waits. It waits for the same writer, so one watch and one listing serve both.
+func (w *waiter) followLocalReader(line listing, place int) bool {
+	reader := Nearest(nearestFirst(line.entries[:place]), nil).local
+	if reader == nil {
+		return false
+	}
+	reader.Notify(w.watching())
+	return !reader.Held()
 }
 
 // awaitLocal hears from a node of our own session directly, which makes that hand-over free.
@@ -34,11 +47,12 @@ func (w *waiter) awaitLocal(ctx context.Context, blocker *Entry) error {
 }
 
 // awaitRemote waits until the blocker leaves or, in a semaphore, one of us is granted.
-func (w *waiter) awaitRemote(ctx context.Context, blocker *Entry, isHead bool) error {
+func (w *waiter) awaitRemote(ctx context.Context, line listing, place int, blocker *Entry) error {
 	w.awaited = awaitedOthers
 	signal := zkrecipes.NewWatcher()
 	defer signal.Close()
-	found, children, err := w.watch(ctx, blocker, signal, isHead)
+	isHead := place == 1
+	found, children, err := w.watch(ctx, blocker, w.signalPast(line, blocker), signal, isHead)
 	if err != nil {
 		return err
 	}
@@ -68,9 +82,8 @@ func (w *waiter) awaitRemote(ctx context.Context, blocker *Entry, isHead bool) e
 
 // watch sets all watches in one round trip. That on the blocker is the last, so
 // if the blocker stands, no signal of its release was missed.
-func (w *waiter) watch(ctx context.Context, blocker *Entry, signal *zkrecipes.Watcher, andList bool) (found, children zkrecipes.Result, err error) {
+func (w *waiter) watch(ctx context.Context, blocker *Entry, signalName string, signal *zkrecipes.Watcher, andList bool) (found, children zkrecipes.Result, err error) {
 	var queries []zkrecipes.Query
-	signalName := w.signalPast(blocker)
 	watchOwn := signalName != "" && !w.own.stands()
 	if watchOwn {
 		queries = append(queries, w.own.query(w.path))

@@ -1,7 +1,6 @@
 package waitline
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -79,7 +78,7 @@ func (w *waiter) take(ctx context.Context) (hold *Hold, err error) {
 			w.watcher.Close()
 		}
 		if hold == nil {
-			w.withdraw(ctx, err)
+			_ = l.Conn.Release(ctx, w.node) // it goes on in the background if ctx ends
 		}
 		unshare()
 	}()
@@ -87,42 +86,6 @@ func (w *waiter) take(ctx context.Context) (hold *Hold, err error) {
 		return nil, err
 	}
 	return w.advance(ctx)
-}
-
-// withdraw deletes our node, which goes on in the background once ctx has ended.
-// The loser of a race for a free lock does not wait for that. It would take longer
-// than a caller that found the lock taken, and callers that poll would fall into step.
-func (w *waiter) withdraw(ctx context.Context, why error) {
-	ctx, stopWaiting := context.WithCancel(ctx)
-	defer stopWaiting()
-	if errors.Is(why, ErrHeld) {
-		stopWaiting()
-	}
-	_ = w.line.Conn.Release(ctx, w.node)
-}
-
-// lookFirst keeps a caller that will not wait from joining a line that is taken.
-// Its node would stand for a round trip, and among many such callers there would
-// always be one in the way. The sync keeps a lagging server from showing a holder that has left.
-func (w *waiter) lookFirst(ctx context.Context) error {
-	results, err := w.line.Conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.ChildrenQuery(w.line.Dir))
-	if err != nil {
-		return err
-	}
-	// If the listing failed, joining makes the directory or reports why not.
-	line := listingOf(w.session, results[1])
-	decision, err := w.line.decide(line, len(line.entries))
-	if err != nil || decision.Blocker == nil {
-		return err
-	}
-	return cmp.Or(w.checkHead(ctx, line), ErrHeld)
-}
-
-func (w *waiter) refuseToWait(context.Context, zkrecipes.Result) error {
-	if w.mayWait {
-		return nil
-	}
-	return ErrHeld
 }
 
 // advance grants only on a listing that shows our node with nothing in its way, or on a signal.

@@ -9,12 +9,15 @@ import org.apache.curator.framework.CuratorFrameworkFactory;
 import org.apache.curator.framework.recipes.leader.LeaderLatch;
 import org.apache.curator.framework.recipes.leader.LeaderSelector;
 import org.apache.curator.framework.recipes.leader.LeaderSelectorListenerAdapter;
-import org.apache.curator.framework.recipes.locks.InterProcessLock;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.framework.recipes.locks.InterProcessReadWriteLock;
+import org.apache.curator.framework.recipes.locks.Revoker;
 import org.apache.curator.retry.RetryOneTime;
 
-/** Contends with Curator's recipes. Commands: join NAME RECIPE PATH, holds NAME, leave NAME, leader PATH. */
+/**
+ * Contends with Curator's recipes, whose locks let go when asked. Commands: join NAME RECIPE PATH,
+ * holds NAME, leave NAME, leader PATH, revoke NODE.
+ */
 public class Peer {
   static final Map<String, Boolean> holding = new ConcurrentHashMap<>();
 
@@ -35,6 +38,10 @@ public class Peer {
         }
         case "holds" -> System.out.println(holding.getOrDefault(name, false));
         case "leader" -> System.out.println(new LeaderLatch(client, name).getLeader().getId());
+        case "revoke" -> {
+          Revoker.attemptRevoke(client, name);
+          System.out.println("ok");
+        }
         default -> {
           holding.put(name, false);
           leaving.get(name).countDown();
@@ -66,11 +73,12 @@ public class Peer {
           selector.start();
         }
         default -> {
-          InterProcessLock lock = switch (recipe) {
+          InterProcessMutex lock = switch (recipe) {
             case "reader" -> new InterProcessReadWriteLock(client, path).readLock();
             case "writer" -> new InterProcessReadWriteLock(client, path).writeLock();
             default -> new InterProcessMutex(client, path);
           };
+          lock.makeRevocable(unused -> leave.countDown());
           lock.acquire();
           hold(name, leave);
           lock.release();
