@@ -78,12 +78,12 @@ func (w world) timeUntil(reached <-chan struct{}) time.Duration {
 // longJobs leaves so many segments with one claimed item each.
 func (w world) longJobs(segments int) {
 	for segment := range int64(segments) {
-		require.NoError(w, w.queue.Put(w.Context(), "long"))
-		take(w.T, w.queue)
+		q := open(w.operator)
+		require.NoError(w, q.Put(w.Context(), "long"))
+		take(w.T, q)
 		// As if the segment's other items had come and gone.
 		name := strconv.FormatInt(1e12+segment, 10)[1:]
 		require.NoError(w, w.operator.Server.SetSequence(path+"/items/"+name, 1000))
-		w.queue = open(w.operator)
 	}
 }
 

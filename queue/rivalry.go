@@ -56,7 +56,9 @@ func (s *scan) lost(count int) {
 	if !s.probed {
 		return
 	}
-	if s.run < shortRun {
+	if s.run == 0 {
+		s.reach *= 4 // a crowd that starts together spreads out in a few steps
+	} else if s.run < shortRun {
 		s.reach *= 2
 	}
 	s.run, s.reach = 0, min(max(s.reach, minReach+8*count), maxReach)
