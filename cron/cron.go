@@ -26,6 +26,7 @@ package cron
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
@@ -96,7 +97,8 @@ type Option func(*Job)
 func WithCatchUp(which CatchUp) Option { return func(j *Job) { j.catchUp = which } }
 
 // Reschedule replaces the path's schedule and [CatchUp] if they differ from this
-// job's, which is otherwise [ErrMismatch]. Processes that run already follow the new ones.
+// job's, which is otherwise [ErrMismatch]. Processes that run already follow the new
+// ones. A tick that the old schedule owes still runs.
 func Reschedule() Option { return func(j *Job) { j.reschedule = true } }
 
 // New returns the job at path. It does no I/O: bad arguments fail the first call.
@@ -132,7 +134,7 @@ func (j *Job) Run(ctx context.Context, work func(ctx context.Context, tick Tick)
 	}
 	err = retry.Do(ctx, passing, func() error { return r.enroll(ctx) })
 	if err == nil {
-		err = retry.Do(ctx, passing, func() error { return j.lock(schedulerLock).Do(ctx, r.runForever) })
+		err = retry.Do(ctx, passing, func() error { return j.under(ctx, schedulerLock, r.runForever) })
 	}
 	if ctx.Err() != nil {
 		err = zkconn.Ended(ctx)
@@ -157,4 +159,11 @@ func (j *Job) RunOnce(ctx context.Context, work func(ctx context.Context, tick T
 	return r.runCurrent(ctx)
 }
 
-func (j *Job) lock(name string) *lock.Lock { return lock.New(j.args.Conn, zpath.Join(j.args.Dir, name)) }
+// under runs a step under one of the job's locks. A revocation ends the step as a loss does, but not the job.
+func (j *Job) under(ctx context.Context, name string, step func(context.Context, *lock.Hold) error) error {
+	err := lock.New(j.args.Conn, zpath.Join(j.args.Dir, name)).Do(ctx, step)
+	if errors.Is(err, lock.ErrRevoked) {
+		return zkconn.Because(zkrecipes.ErrLost, "the %s was asked to let go", name)
+	}
+	return err
+}

@@ -52,6 +52,9 @@ func (r *runner) look(ctx context.Context, watcher *zkrecipes.Watcher) (s stored
 			return err
 		}
 		fresh := stored{Header: stateHeader, Schedule: r.last.Schedule, CatchUp: r.last.CatchUp, Since: now, found: s.found}
+		if !r.last.Last.Tick.After(now) {
+			fresh.Last = r.last.Last // or RunOnce would run that tick again
+		}
 		if err := r.store(ctx, fresh); err != nil {
 			return err
 		}
@@ -76,24 +79,24 @@ func (r *runner) store(ctx context.Context, s stored, guards ...zkrecipes.Op) er
 func (r *runner) enroll(ctx context.Context) error {
 	s, now, err := r.look(ctx, nil)
 	r.enrolled = now
-	if err != nil || s.schedule.text == r.schedule.text && s.CatchUp == r.catchUp {
+	if err != nil || r.agrees(s) {
 		return err
 	}
 	if !r.reschedule {
 		return zkconn.Because(ErrMismatch, "this job has the schedule %q and catches up on %s, but the path has %q and %s; reschedule it to change that",
 			r.schedule.text, r.catchUp, s.Schedule, s.CatchUp)
 	}
-	return r.lock(runnerLock).Do(ctx, func(ctx context.Context, hold *lock.Hold) error {
+	return r.under(ctx, runnerLock, func(ctx context.Context, hold *lock.Hold) error {
 		s, now, err := r.look(ctx, nil)
-		if err != nil {
+		if err != nil || r.agrees(s) {
 			return err
 		}
-		if s.schedule.next(s.done()).After(now) {
-			s.Since = now // nothing is owed, so the new schedule's past was not missed
-		}
-		s.Schedule, s.CatchUp = r.schedule.text, r.catchUp
-		return r.store(ctx, s, hold.Guard())
+		return r.store(ctx, s.rescheduled(r.schedule.text, r.catchUp, now), hold.Guard())
 	})
+}
+
+func (j *Job) agrees(s stored) bool {
+	return s.schedule.text == j.schedule.text && s.CatchUp == j.catchUp
 }
 
 // runForever is the scheduler's work. It returns only with an error.
@@ -158,7 +161,7 @@ type outcome struct {
 
 // runTick runs the tick that pick finds under the runner's lock, if any.
 func (r *runner) runTick(ctx context.Context, pick func(stored, time.Time) time.Time) (result outcome, err error) {
-	err = r.lock(runnerLock).Do(ctx, func(held context.Context, hold *lock.Hold) error {
+	err = r.under(ctx, runnerLock, func(held context.Context, hold *lock.Hold) error {
 		s, now, err := r.look(held, nil)
 		if err != nil {
 			return err
@@ -192,7 +195,7 @@ func (r *runner) runTick(ctx context.Context, pick func(stored, time.Time) time.
 // finish records a run even if ctx has ended, or each shutdown would repeat one.
 func (r *runner) finish(ctx context.Context, hold *lock.Hold, run Run) (stored, error) {
 	guard := hold.Guard()
-	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), time.Now().Add(guard.Node.Session().Timeout()))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), guard.Node.Session().Timeout())
 	defer cancel()
 	return retry.Value(ctx, retry.Interrupted|retry.Conflict, func() (stored, error) {
 		s, now, err := r.look(ctx, nil)

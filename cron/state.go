@@ -20,7 +20,7 @@ var stateHeader = record.Header{Recipe: "cron", Format: 1}
 type Run struct {
 	// Tick is when the tick was due. It is zero if there is no such run.
 	Tick time.Time `json:"tick"`
-	// Attempt counts the runs of this tick, from 1.
+	// Attempt counts the runs of this tick. It is 0 for one that an earlier schedule left to run.
 	Attempt int `json:"attempt"`
 	// Started is when this attempt began.
 	Started time.Time `json:"started"`
@@ -38,7 +38,8 @@ type State struct {
 	CatchUp CatchUp
 	// Last is the latest run that was recorded.
 	Last Run
-	// Unfinished is the run in progress, or one whose runner died and that will be repeated.
+	// Unfinished is the run in progress, or the one that comes first: its
+	// runner died, or an earlier schedule owed it.
 	Unfinished Run
 	// Next is the first tick after those. If it is in the past, the job is
 	// behind, and CatchUp says whether that tick or a later one runs.
@@ -101,6 +102,18 @@ func load(ctx context.Context, conn zkrecipes.Conn, dir string, watcher *zkrecip
 
 // done is the time up to which no tick is owed.
 func (s stored) done() time.Time { return later(s.Since, s.Last.Tick) }
+
+// rescheduled returns the state under new rules. They count from the first tick
+// that the old ones missed, or from now: nothing before that is owed.
+func (s stored) rescheduled(schedule string, catchUp CatchUp, now time.Time) stored {
+	since := now
+	if missed := s.schedule.next(s.done()); !missed.After(now) {
+		since = missed.Add(-time.Millisecond)
+	}
+	s.Unfinished.Tick = s.due(now, now) // the new schedule may have no tick in its place
+	s.Schedule, s.CatchUp, s.Since = schedule, catchUp, since
+	return s
+}
 
 // due returns the tick that a process which has waited since enrolled runs now, or zero.
 func (s stored) due(enrolled, now time.Time) time.Time {
