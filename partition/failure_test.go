@@ -5,10 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/lock"
 	"github.com/zkrecipes/zkrecipes/partition"
 )
 
@@ -141,4 +143,52 @@ func TestPartsHaveOneOwnerWhileMembersComeAndGoUnderFaults(t *testing.T) {
 		zktest.EventuallyEqual(t, []string{"[12]", "[6 6]", "[4 4 4]"}[min(round, 2)], f.loads)
 	}
 	t.Logf("%+v", calm())
+}
+
+func TestARevokedPartKeepsItsOwnersNameAndRunsAgain(t *testing.T) {
+	simulate(t, 2, func(t *testing.T, s simulation) {
+		ctx, operator := t.Context(), s.connect()
+		s.windDown = 2 * time.Second
+		s.start(s.connect(), "a")
+		s.expect(time.Second, "[2]")
+		s.take()
+		part := lock.New(operator, path+"/parts/0")
+		holder, _, err := part.Holder(ctx)
+		require.NoError(t, err)
+		require.NoError(t, part.Revoke(ctx, holder))
+		state, err := partition.Read(ctx, operator, path)
+		require.NoError(t, err)
+		assert.Equal(t, "a", state.Parts[0].Owner)
+		s.expect(time.Minute, "[2]")
+		starts, _ := s.take()
+		require.Equal(t, 1, starts)
+	})
+}
+
+func TestALeaversPartsDoNotWaitForACrashedOldestMember(t *testing.T) {
+	simulate(t, 12, func(_ *testing.T, s simulation) {
+		oldest := s.connect()
+		s.start(oldest, "a")
+		time.Sleep(time.Second)
+		s.start(s.connect(), "b")
+		stop := s.start(s.connect(), "c")
+		s.expect(time.Second, "[4 4 4]")
+		oldest.Link.Blackhole()
+		stop()
+		s.expect(1500*time.Millisecond, "[4 6]")
+		oldest.Link.Heal()
+	})
+}
+
+func TestARestoredMemberNodeDoesNotTakePartsFromARunningFleet(t *testing.T) {
+	simulate(t, 4, func(t *testing.T, s simulation) {
+		s.start(s.connect(), "a")
+		s.expect(time.Second, "[4]")
+		s.take()
+		_, err := s.connect().Create(t.Context(), path+"/members/member-0000000000000001-4-0-old-0000000007", nil)
+		require.NoError(t, err)
+		s.expect(time.Minute, "[4]")
+		starts, _ := s.take()
+		require.Zero(t, starts)
+	})
 }

@@ -22,6 +22,8 @@ const (
 	// createsPerWrite keeps a transaction small enough, also with the longest paths.
 	createsPerWrite    = 128
 	startsPerRoundTrip = 32
+	// patience is how long each older process gets to act on a departure.
+	patience = 500 * time.Millisecond
 )
 
 // member is one call of Run.
@@ -32,6 +34,8 @@ type member struct {
 	workers  *workers
 	plan     plan // the last one seen, from which a deleted one is restored
 	planZxid int64
+	// ephemeral tells of each listed process whether its node is one. A restore makes them persistent.
+	ephemeral map[string]bool
 }
 
 func (s *Set) run(ctx context.Context, name string, work func(context.Context, Part) error) error {
@@ -64,23 +68,24 @@ func (m *member) attend(ctx context.Context) error {
 	}
 	watcher := zkrecipes.NewWatcher()
 	defer watcher.Close()
-	for {
-		graceEnds, err := retry.Value(ctx, retry.Interrupted|retry.Conflict, func() (<-chan time.Time, error) { return m.step(ctx, own, watcher) })
+	for overdue := false; ; {
+		due, err := retry.Value(ctx, retry.Interrupted|retry.Conflict, func() (<-chan time.Time, error) { return m.step(ctx, own, watcher, overdue) })
 		if err != nil {
 			return err
 		}
 		select {
 		case <-watcher.Ready():
 			watcher.Take()
-		case <-graceEnds:
+			overdue = false
+		case <-due:
+			overdue = true
 		case <-ctx.Done():
 			return zkconn.Ended(ctx)
 		}
 	}
 }
 
-// admit refuses a full fleet, and nodes that a restore has made persistent: their
-// parts would never run.
+// admit refuses a full fleet, and one with nodes that a restore has made persistent.
 func (m *member) admit(ctx context.Context, listing zkrecipes.Result, own string) error {
 	if listing.Err != nil {
 		return listing.Err
@@ -88,15 +93,52 @@ func (m *member) admit(ctx context.Context, listing zkrecipes.Result, own string
 	if rosterOf(listing.Children).place(own) >= MaxMembers {
 		return zkconn.Because(zkrecipes.ErrTooLarge, "the path has %d members already", MaxMembers)
 	}
-	nodes := slices.DeleteFunc(slices.Clone(listing.Children), func(node string) bool { return !isProcess(node) })
-	line := waitline.Line{Conn: m.conn, Dir: m.child(membersDir)}
-	_, err := line.Describe(ctx, nodes)
-	return err
+	m.ephemeral = nil
+	if _, err := m.running(ctx, listing); err != nil {
+		return err
+	}
+	for node, ephemeral := range m.ephemeral {
+		if !ephemeral {
+			return zkconn.Because(ErrMismatch, "%q has a member's name but is persistent, as after a restore; delete it", m.nodePath(node))
+		}
+	}
+	return nil
 }
 
+// running returns the listed processes whose nodes are ephemeral. Parts that went
+// to any other would never run. It looks at each node once.
+func (m *member) running(ctx context.Context, listing zkrecipes.Result) (roster, error) {
+	listed := rosterOf(listing.Children)
+	ephemeral := make(map[string]bool, len(listed))
+	var queries []zkrecipes.Query
+	for _, p := range listed {
+		if was, known := m.ephemeral[p.node]; known {
+			ephemeral[p.node] = was
+		} else {
+			queries = append(queries, zkrecipes.StatQuery(m.nodePath(p.node)))
+		}
+	}
+	results, err := m.conn.Read(ctx, queries...)
+	if err != nil {
+		return nil, err
+	}
+	for i, found := range results {
+		if found.Err == nil {
+			ephemeral[zpath.Base(queries[i].Path)] = found.Stat.EphemeralOwner != 0
+		} else if !errors.Is(found.Err, zkrecipes.ErrNoNode) {
+			return nil, found.Err
+		}
+	}
+	m.ephemeral = ephemeral
+	return slices.DeleteFunc(listed, func(p process) bool { return !ephemeral[p.node] }), nil
+}
+
+func (s *Set) nodePath(node string) string { return zpath.Join(s.child(membersDir), node) }
+
 // step reads the plan and the members, brings the plan up to date if that falls
-// to this member, and starts and stops parts to match.
-func (m *member) step(ctx context.Context, own zkrecipes.Result, watcher *zkrecipes.Watcher) (graceEnds <-chan time.Time, err error) {
+// to this member, and starts and stops parts to match. If the channel that it
+// returns receives before anything changes, the plan is overdue.
+func (m *member) step(ctx context.Context, own zkrecipes.Result, watcher *zkrecipes.Watcher, overdue bool) (due <-chan time.Time, err error) {
 	// The plan is read first. The other way round, we could list, miss a join, read
 	// the plan that the newcomer wrote, and take the newcomer out of it again.
 	found, err := follow.Read(ctx, m.conn, zkrecipes.DataQuery(m.child(planNode)), watcher)
@@ -112,19 +154,26 @@ func (m *member) step(ctx context.Context, own zkrecipes.Result, watcher *zkreci
 	if err != nil {
 		return nil, err
 	}
-	processes := rosterOf(listing.Children)
+	processes, err := m.running(ctx, listing)
+	if err != nil {
+		return nil, err
+	}
 	place := processes.place(zpath.Base(own.Path))
 	if place < 0 {
 		return nil, waitline.ErrPlaceLost
 	}
-	// The oldest process keeps the plan. A newcomer enters itself, since the oldest may have crashed.
+	// The oldest process keeps the plan. Since it may have crashed, a newcomer
+	// enters itself, and the others take turns to act on a departure.
+	live := processes.live(m.parts)
 	mine, planned := m.plan.Shares[m.name]
-	if place == 0 || found.Err == nil && (!planned || !mine.Until.IsZero()) {
-		if graceEnds, err = m.replan(ctx, own.Node, found, processes.live(m.parts)); err != nil {
+	if place == 0 || overdue || found.Err == nil && (!planned || !mine.Until.IsZero()) {
+		if due, err = m.replan(ctx, own.Node, found, live); err != nil {
 			return nil, err
 		}
+	} else if m.plan.missesDeparture(live) {
+		due = time.After(time.Duration(place) * patience)
 	}
-	return graceEnds, m.start(ctx, m.workers.keepOnly(m.plan.Shares[m.name].Parts), watcher)
+	return due, m.start(ctx, m.workers.keepOnly(m.plan.Shares[m.name].Parts), watcher)
 }
 
 // start takes parts about as fast as their last owner can release them, since

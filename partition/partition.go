@@ -105,7 +105,8 @@ func New(conn zkrecipes.Conn, path string, parts int, options ...Option) *Set {
 
 // Run is a member under name until ctx ends, and returns why it stopped. It calls
 // work on a goroutine of its own for each part that the member gets. The context of
-// work ends when the part must move, when ctx ends, or with cause zkrecipes.ErrLost.
+// work ends when the part must move, when ctx ends, or with cause zkrecipes.ErrLost
+// or lock.ErrRevoked.
 //
 // Work should last until then. If it returns sooner, that is logged, and it is
 // called again under a new grant, after a pause that grows to about ten seconds.

@@ -45,6 +45,16 @@ func (p plan) needsClock(live map[string]time.Duration) bool {
 	return false
 }
 
+// missesDeparture reports whether the plan counts on a member that has gone.
+func (p plan) missesDeparture(live map[string]time.Duration) bool {
+	for name, s := range p.Shares {
+		if _, present := live[name]; !present && s.Until.IsZero() {
+			return true
+		}
+	}
+	return false
+}
+
 // next returns the plan for the live members, which come with their grace periods
 // and are at least one. A member that is away keeps its parts and gets no more.
 // Parts that an edit has doubled, dropped or invented are put right.

@@ -142,9 +142,11 @@ func stateOf(snapshot pathcache.Snapshot) (State, error) {
 		}
 	}
 	oldest := make([]int64, len(parts))
+	names := map[int64]string{} // by session
 	for name, node := range snapshot.All() {
 		dir, rest, _ := strings.Cut(name, "/")
-		if p, ok := parseProcess(rest); ok && dir == membersDir {
+		if p, ok := parseProcess(rest); ok && dir == membersDir && node.Stat.EphemeralOwner != 0 {
+			names[node.Stat.EphemeralOwner] = p.name
 			members[p.name] = Member{Name: p.name, Processes: members[p.name].Processes + 1}
 		}
 		index, sequence, ok := parseContender(rest)
@@ -153,6 +155,11 @@ func stateOf(snapshot pathcache.Snapshot) (State, error) {
 		}
 		if part := &parts[index]; part.Session == 0 || sequence < oldest[index] {
 			part.Owner, part.Session, oldest[index] = string(node.Data), node.Stat.EphemeralOwner, sequence
+		}
+	}
+	for index, part := range parts {
+		if part.Owner == zkconn.RevokeRequest { // it has replaced the name
+			parts[index].Owner = names[part.Session]
 		}
 	}
 	sorted := slices.SortedFunc(maps.Values(members), func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })

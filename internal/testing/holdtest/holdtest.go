@@ -34,6 +34,8 @@ type Recipe struct {
 	New func(zkrecipes.Conn) Locker
 	// Spare permits are taken before a test begins, which leaves one.
 	Spare int
+	// OtherWatches is how many watches a holder has besides that on its node.
+	OtherWatches int
 }
 
 // Outcome is what an Acquire returned.

@@ -35,7 +35,7 @@ var lossCases = map[string]func(*Scene){
 	"a holder and its waiter find out about a delete that an ACL hid": func(s *Scene) {
 		auditedOften := zkrecipes.WithSessionTimeout(2 * ShortTimeout)
 		hold := s.Acquire(s.New(s.Client(auditedOften)))
-		zktest.EventuallyEqual(s.T, 1+s.Spare, s.Watches)
+		zktest.EventuallyEqual(s.T, 1+s.Spare+s.OtherWatches, s.Watches)
 		next := s.Queue(s.Ctx, s.New(s.Client(auditedOften)))
 		zktest.Silent(s.T, next, Glance)
 		_, err := s.Raw().SetACL(s.NodeOf(hold), zk.DigestACL(zk.PermAll, "someone", "else"), -1)
@@ -48,7 +48,7 @@ var lossCases = map[string]func(*Scene){
 	"a change to the holder's data is no loss": func(s *Scene) {
 		client := s.Client()
 		hold := s.Acquire(s.New(client))
-		zktest.EventuallyEqual(s.T, 1+s.Spare, s.Watches)
+		zktest.EventuallyEqual(s.T, 1+s.Spare+s.OtherWatches, s.Watches)
 		_, err := s.Raw().Set(s.NodeOf(hold), []byte("edited"), -1)
 		require.NoError(s.T, err)
 		zktest.Silent(s.T, hold.Context().Done(), Glance)

@@ -2,6 +2,7 @@ package holdtest
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -23,11 +24,13 @@ type Fence interface {
 type Runner struct {
 	// Dir is where its contenders stand.
 	Dir string
+	// OtherWatches is as in [Recipe].
+	OtherWatches int
 	// Run contends, and calls work when granted. Work ends ctx before it returns.
 	Run func(ctx context.Context, conn zkrecipes.Conn, work func(context.Context, Fence) error) error
 }
 
-// runnerCases leaves out what needs TryAcquire or Do's result, or counts all watches.
+// runnerCases leaves out what needs TryAcquire or Do's result.
 var runnerCases = []string{
 	"grants follow the order of joining, within and across sessions",
 	"a waiter whose session ended is not granted in its old place",
@@ -38,6 +41,9 @@ var runnerCases = []string{
 	"a holder that is cut off knows before the next is granted",
 	"an expired holder is told and fenced",
 	"a holder whose node is deleted is told and fenced",
+	"a holder and its waiter find out about a delete that an ACL hid",
+	"a change to the holder's data is no loss",
+	"a holder that is asked to let go can still flush",
 	"a guard is refused after release, though its node still stands",
 	"closing the client ends holds and waits",
 	"a create whose reply is lost leaves one node",
@@ -51,6 +57,7 @@ var runnerCases = []string{
 // RunRunner runs the cases that apply to a runner.
 func RunRunner(t *testing.T, runner Runner) {
 	recipe := Recipe{New: func(conn zkrecipes.Conn) Locker { return runnerLocker{runner, moved{conn, runner.Dir}} }}
+	recipe.OtherWatches = runner.OtherWatches
 	groups := []map[string]func(*Scene){orderCases, lossCases, cleanUpCases}
 	for _, name := range runnerCases {
 		t.Run(name, func(t *testing.T) {
@@ -102,6 +109,9 @@ func (l runnerLocker) Do(ctx context.Context, work func(context.Context, *lock.H
 	ran := false
 	stopped := l.Run(running, l.conn, func(held context.Context, fence Fence) error {
 		ran, err = true, work(held, lock.NewHold(runGrant{Fence: fence, dir: l.Dir, held: held}))
+		if err != nil {
+			err = errors.Join(err, context.Cause(held)) // as a lock's Do says why
+		}
 		stop()
 		return context.Canceled
 	})
