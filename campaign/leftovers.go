@@ -19,11 +19,12 @@ import (
 // For the others it is none.
 var lasting = map[string]int{
 	"id-blocks": 1, "id-versioned": 1, "id-sequential": 1,
-	"mixed-lock": 1, "mixed-rwlock": 1,
+	"id-snowflake": 2 + 1024, // a mark for each slot that was ever held
+	"mixed-lock":   1, "mixed-rwlock": 1,
 	"twophase": 5 + history.Processes, // its four directories, and an inbox each
 	"group":    1, "discovery": 2,
 	"partition": 7, "cron": 2,
-	"queue":  8,
+	"queue":  8 + 3*4 + 2,             // a log for each of three priorities, and the delayed items' directory
 	"pubsub": history.Retained + 2500, // whole segments go, of about a thousand messages
 }
 

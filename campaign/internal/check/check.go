@@ -64,7 +64,7 @@ func All(events []history.Event) (v Verdict) {
 		{func(holds []history.Event) { v.deleted(holds, stalls, deletions) }, []history.Kind{history.Hold}},
 		{func(events []history.Event) { v.guards(events, deletions) }, []history.Kind{history.Hold, history.Guarded, history.Woken, history.Late}},
 		{v.increments, []history.Kind{history.Increment, history.Swap}},
-		{v.ids, []history.Kind{history.ID, history.OrderedID}},
+		{v.ids, []history.Kind{history.ID, history.OrderedID, history.RisingID}},
 		{v.queue, []history.Kind{history.Put, history.Take, history.Ack}},
 		{v.topic, []history.Kind{history.Publish, history.Receive}},
 		{v.transaction, []history.Kind{history.Vote, history.Commit, history.Abort}},

@@ -257,3 +257,25 @@ func TestTheDeletedAreNotGrantedAndLetGo(t *testing.T) {
 		"a waiter is granted": {ofWaiter, hold(0, 8, 9, 1).of("a")},
 	})
 }
+
+func TestRisingIDsAreDistinctAndRiseInEachProcess(t *testing.T) {
+	id := func(process int, start time.Duration, value int64) event {
+		return at(history.RisingID, process, start, start+1, value)
+	}
+	expect(t, IDs, map[string][]event{
+		"a process that is behind": {id(0, 1, 8), id(1, 3, 7), id(0, 5, 9)},
+		"calls at the same time":   {id(0, 1, 8), id(0, 1, 7)},
+	}, map[string][]event{
+		"in two processes": {id(0, 1, 7), id(1, 3, 7)},
+		"falling":          {id(2, 1, 8), id(2, 3, 7)},
+	})
+}
+
+func TestADelayedItemIsNotTakenEarly(t *testing.T) {
+	put := at(history.Put, 0, 10, 12, 7)
+	put.Delay = 100 * time.Millisecond
+	takenAt := func(end time.Duration) []event {
+		return []event{put, at(history.Take, 1, 0, end, 7), at(history.Ack, 1, 200, 201, 7)}
+	}
+	expect(t, Queue, map[string][]event{"on time": takenAt(110)}, map[string][]event{"early": takenAt(108), "never": {put}})
+}

@@ -2,9 +2,13 @@ package check
 
 import (
 	"slices"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes/campaign/internal/history"
 )
+
+// clockStep is the precision of the servers' clocks.
+const clockStep = time.Millisecond
 
 func byValue(events []history.Event, kind history.Kind) map[int64][]history.Event {
 	found := map[int64][]history.Event{}
@@ -31,9 +35,14 @@ func (v *Verdict) arrivals(rule Rule, sent, arrived map[int64][]history.Event) {
 }
 
 func (v *Verdict) queue(events []history.Event) {
-	takes, acks := byValue(events, history.Take), byValue(events, history.Ack)
-	v.arrivals(Queue, byValue(events, history.Put), takes)
+	puts, takes, acks := byValue(events, history.Put), byValue(events, history.Take), byValue(events, history.Ack)
+	v.arrivals(Queue, puts, takes)
 	for id, deliveries := range takes {
+		for _, put := range only(puts[id], func(put history.Event) bool { return put.Delay > 0 }) {
+			for _, take := range only(deliveries, func(take history.Event) bool { return take.End+clockStep < put.Start+put.Delay }) {
+				v.report(Queue, "%v came before the delay of %v on %v", take, put.Delay, put)
+			}
+		}
 		copies := only(deliveries, func(take history.Event) bool { return take.Order != 0 })
 		if slices.ContainsFunc(copies, func(take history.Event) bool { return take.Order != copies[0].Order }) {
 			v.report(Queue, "an item was stored more than once: %v", copies)

@@ -58,7 +58,13 @@ func (v *Verdict) ids(events []history.Event) {
 			v.report(IDs, "%v repeats %v", drawn[i], drawn[i-1])
 		}
 	}
-	if events[0].Kind == history.OrderedID {
-		outOfTime(drawn, func(smaller, greater history.Event) { v.report(IDs, "%v follows %v", smaller, greater) })
+	report := func(smaller, greater history.Event) { v.report(IDs, "%v follows %v", smaller, greater) }
+	switch events[0].Kind {
+	case history.OrderedID:
+		outOfTime(drawn, report)
+	case history.RisingID:
+		for process := range history.Processes {
+			outOfTime(only(drawn, func(e history.Event) bool { return e.Process == process }), report)
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/campaign/internal/history"
@@ -33,6 +34,16 @@ func startQueue(p *process) {
 	producer := p.workload("queue-put", history.Busy)
 	q := producer.queue()
 	producer.repeat(3, func(ctx context.Context) { producer.send(ctx, history.Put, queuePath, q.Put) })
+	sender := p.workload("queue-send", history.Busy)
+	sender.repeat(1, func(ctx context.Context) {
+		put := history.Event{Kind: history.Put, Key: queuePath, Value: p.serial()}
+		if p.dice.oneIn(2) {
+			put.Delay = p.dice.upTo(time.Second)
+		}
+		sender.call(ctx, put, func(ctx context.Context, _ *history.Event) error {
+			return q.Send(ctx, put.Value, queue.After(put.Delay), queue.Priority(p.dice.below(3)-1))
+		})
+	})
 	producer.drainUntil(func(ctx context.Context) (bool, error) {
 		items, err := q.Len(ctx)
 		return items == 0, err

@@ -60,22 +60,32 @@ func (w workload) raiseVersion(ctx context.Context, path string) {
 	}, zkrecipes.ErrBadVersion)
 }
 
+func (w workload) drawIDs(kind history.Kind, next func(context.Context) (int64, error)) {
+	w.repeat(2, func(ctx context.Context) {
+		w.call(ctx, history.Event{Kind: kind, Key: w.name}, func(ctx context.Context, e *history.Event) (err error) {
+			e.Value, err = next(ctx)
+			return err
+		})
+	})
+}
+
 func startNumbers(p *process) {
 	ids := func(name string, kind history.Kind, generate func(zkrecipes.Conn, string) *idgen.Generator) {
 		w := p.workload(name, history.Busy)
-		generator := generate(w.conn, w.path())
-		w.repeat(2, func(ctx context.Context) {
-			w.call(ctx, history.Event{Kind: kind, Key: name}, func(ctx context.Context, e *history.Event) (err error) {
-				e.Value, err = generator.Next(ctx)
-				return err
-			})
-		})
+		w.drawIDs(kind, generate(w.conn, w.path()).Next)
 	}
 	ids("id-blocks", history.ID, func(conn zkrecipes.Conn, path string) *idgen.Generator {
 		return idgen.New(conn, path, idgen.WithBlockSize(4))
 	})
 	ids("id-versioned", history.OrderedID, idgen.NewVersioned)
 	ids("id-sequential", history.OrderedID, idgen.NewSequential)
+
+	flakes := p.workload("id-snowflake", history.Busy)
+	snowflake := open(flakes, func(ctx context.Context) (*idgen.Snowflake, error) {
+		return idgen.OpenSnowflake(ctx, flakes.conn, flakes.path())
+	})
+	flakes.onLeave(snowflake.Close)
+	flakes.drawIDs(history.RisingID, snowflake.Next)
 
 	w := p.workload("counter", history.Busy)
 	w.repeat(3, func(ctx context.Context) {

@@ -71,8 +71,10 @@ const (
 	// ID is the id Value from the generator Key. OrderedID promises an order too.
 	ID        Kind = "id"
 	OrderedID Kind = "ordered-id"
+	// RisingID is an ID that promises an order within its process.
+	RisingID Kind = "rising-id"
 	// Put, Take and Ack concern the item Value of the queue Key. A Take has
-	// the queue's own id for it in Order, if that is known.
+	// the queue's own id for it in Order, if that is known. A Put may ask for a Delay.
 	Put  Kind = "put"
 	Take Kind = "take"
 	Ack  Kind = "ack"
@@ -138,6 +140,7 @@ type Event struct {
 	Outcome    Outcome `json:",omitempty"`
 	Value      int64   `json:",omitempty"`
 	Order      int64   `json:",omitempty"`
+	Delay      Time    `json:",omitempty"`
 	Limit      int     `json:",omitempty"`
 	Shared     bool    `json:",omitempty"`
 }
