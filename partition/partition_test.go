@@ -25,7 +25,7 @@ func idle(ctx context.Context, _ partition.Part) error {
 
 // Processes of one name contend for its one part as for a lock.
 func TestHoldsOfOnePart(t *testing.T) {
-	holdtest.RunRunner(t, holdtest.Runner{Dir: path + "/parts/0", OtherWatches: 2, Run: func(ctx context.Context, conn zkrecipes.Conn, work func(context.Context, holdtest.Fence) error) error {
+	holdtest.RunRunner(t, holdtest.Runner{Dir: path + "/parts/0", DataWatches: 1, ChildWatches: 1, Run: func(ctx context.Context, conn zkrecipes.Conn, work func(context.Context, holdtest.Fence) error) error {
 		return partition.New(conn, path, 1).Run(ctx, "a", func(ctx context.Context, part partition.Part) error { return work(ctx, part) })
 	}})
 }

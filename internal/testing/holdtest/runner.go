@@ -24,8 +24,8 @@ type Fence interface {
 type Runner struct {
 	// Dir is where its contenders stand.
 	Dir string
-	// OtherWatches is as in [Recipe].
-	OtherWatches int
+	// DataWatches and ChildWatches are those that a holder has besides that on its node.
+	DataWatches, ChildWatches int
 	// Run contends, and calls work when granted. Work ends ctx before it returns.
 	Run func(ctx context.Context, conn zkrecipes.Conn, work func(context.Context, Fence) error) error
 }
@@ -57,14 +57,18 @@ var runnerCases = []string{
 // RunRunner runs the cases that apply to a runner.
 func RunRunner(t *testing.T, runner Runner) {
 	recipe := Recipe{New: func(conn zkrecipes.Conn) Locker { return runnerLocker{runner, moved{conn, runner.Dir}} }}
-	recipe.OtherWatches = runner.OtherWatches
 	groups := []map[string]func(*Scene){orderCases, lossCases, cleanUpCases}
 	for _, name := range runnerCases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			group := slices.IndexFunc(groups, func(cases map[string]func(*Scene)) bool { return cases[name] != nil })
 			require.GreaterOrEqual(t, group, 0, "there is no such case")
-			groups[group][name](NewScene(t, zktest.New(t), recipe))
+			scene := NewScene(t, zktest.New(t), recipe)
+			scene.OtherWatches = runner.DataWatches
+			if !scene.Real() { // whose count leaves them out
+				scene.OtherWatches += runner.ChildWatches
+			}
+			groups[group][name](scene)
 		})
 	}
 }
