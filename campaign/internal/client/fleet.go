@@ -47,7 +47,8 @@ func startPartition(p *process) {
 		for sleep(life, w.dice.upTo(5*beat)) {
 			ctx, leave := context.WithCancel(life)
 			p.working.start(func(context.Context) {
-				for sleep(ctx, w.dice.upTo(2*time.Second)) && w.weather.isStormy() {
+				// Stays grow with the calm, or on a slow machine no reader would see the fleet settled.
+				for sleep(ctx, w.dice.upTo(2*time.Second)+w.weather.calmFor()) && w.weather.isStormy() {
 				}
 				leave()
 			})

@@ -31,6 +31,16 @@ func (w *weather) isStormy() bool {
 	return w.stormy
 }
 
+// calmFor is how long the present calm has lasted.
+func (w *weather) calmFor() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stormy || w.since == 0 {
+		return 0
+	}
+	return history.Now() - w.since
+}
+
 // succeeded also enrols the workload among those that must make progress.
 func (w *weather) succeeded(workload string, began history.Time) {
 	w.mu.Lock()
