@@ -30,7 +30,6 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/lock"
@@ -132,12 +131,9 @@ func (j *Job) Run(ctx context.Context, work func(ctx context.Context, tick Tick)
 	if err != nil {
 		return zkconn.Named("run job", j.args.Dir, err)
 	}
-	err = retry.Do(ctx, passing, func() error { return r.enroll(ctx) })
+	err = persist(ctx, func() error { return r.enroll(ctx) })
 	if err == nil {
-		err = retry.Do(ctx, passing, func() error { return j.under(ctx, schedulerLock, r.runForever) })
-	}
-	if ctx.Err() != nil {
-		err = zkconn.Ended(ctx)
+		err = persist(ctx, func() error { return j.under(ctx, schedulerLock, r.runForever) })
 	}
 	return zkconn.Named("run job", j.args.Dir, err)
 }
@@ -151,7 +147,7 @@ func (j *Job) Run(ctx context.Context, work func(ctx context.Context, tick Tick)
 func (j *Job) RunOnce(ctx context.Context, work func(ctx context.Context, tick Tick) error) (ran bool, err error) {
 	r, err := j.newRunner(work)
 	if err == nil {
-		err = retry.Do(ctx, passing, func() error { return r.enroll(ctx) })
+		err = persist(ctx, func() error { return r.enroll(ctx) })
 	}
 	if err != nil {
 		return false, zkconn.Named("run job", j.args.Dir, err)

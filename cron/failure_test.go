@@ -108,3 +108,21 @@ func TestAStateThatIsDeletedAndRestoredKeepsItsLastRun(t *testing.T) {
 		require.Equal(t, "1 2", f.at(2.5))
 	})
 }
+
+func TestACancelledRunOnceSaysSoWhateverRaceItLost(t *testing.T) {
+	for _, text := range []string{`"since"`, `"unfinished"`} {
+		simulate(t, func(t *testing.T, f *fleet) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			conn := stalling{f.connect(), func(_ context.Context, state string) error {
+				if !strings.Contains(state, text) {
+					return nil
+				}
+				cancel()
+				return zkrecipes.ErrNodeExists
+			}}
+			_, err := cron.New(conn, path, minutely).RunOnce(ctx, instant)
+			require.ErrorIs(t, err, context.Canceled)
+		})
+	}
+}

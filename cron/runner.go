@@ -136,7 +136,7 @@ func (r *runner) runCurrent(ctx context.Context) (ran bool, err error) {
 	for {
 		var result outcome
 		var err error
-		stopped := retry.Do(ctx, passing, func() error {
+		stopped := persist(ctx, func() error {
 			if result, err = r.runTick(ctx, current); result.ran {
 				return nil
 			}
@@ -206,6 +206,16 @@ func (r *runner) finish(ctx context.Context, hold *lock.Hold, run Run) (stored, 
 		s.Last, s.Unfinished = run, Run{}
 		return s, r.store(ctx, s, guard)
 	})
+}
+
+// persist repeats a step after passing failures. If ctx ends, that is the reason
+// it gives, and not the race that the last attempt happened to lose.
+func persist(ctx context.Context, step func() error) error {
+	err := retry.Do(ctx, passing, step)
+	if err != nil && ctx.Err() != nil {
+		return zkconn.Ended(ctx)
+	}
+	return err
 }
 
 func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
