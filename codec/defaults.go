@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"reflect"
+	"strconv"
 	"time"
 )
 
@@ -152,10 +153,19 @@ func zeroLike(value any) any {
 	if documentOf(value) != nil {
 		return document{}
 	}
-	if text, ok := value.(string); ok {
-		if _, err := time.Parse(time.RFC3339, text); err == nil {
-			return time.Time{}
-		}
+	text, ok := value.(string)
+	if !ok {
+		return reflect.Zero(reflect.TypeOf(value)).Interface()
 	}
-	return reflect.Zero(reflect.TypeOf(value)).Interface()
+	if _, err := time.Parse(time.RFC3339, text); err == nil {
+		return time.Time{}
+	}
+	// It may be a quoted number or boolean. If it is plain text, the next pass empties it.
+	if _, err := strconv.ParseFloat(text, 64); err == nil && text != "0" {
+		return "0"
+	}
+	if text == "true" {
+		return "false"
+	}
+	return ""
 }

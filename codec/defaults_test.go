@@ -3,6 +3,7 @@ package codec_test
 import (
 	"bytes"
 	"encoding/gob"
+	"log/slog"
 	"math"
 	"testing"
 	"time"
@@ -69,10 +70,10 @@ func TestAnEncodedZeroReadsBackAsZero(t *testing.T) {
 }
 
 func TestAZeroThatCannotBeSpelledOutIsRefused(t *testing.T) {
-	type quoted struct {
-		N int `json:",string,omitempty"`
+	type logging struct {
+		Level slog.Level `json:",omitempty"` // it has no empty text
 	}
-	_, err := codec.WithDefaults(codec.JSON[quoted](), quoted{1}).Encode(quoted{})
+	_, err := codec.WithDefaults(codec.JSON[logging](), logging{slog.LevelWarn}).Encode(logging{})
 	require.ErrorContains(t, err, "omitempty")
 }
 
@@ -87,4 +88,19 @@ func TestAFormatThatOmitsAllZerosGetsNoDefaults(t *testing.T) {
 	got, err := format.Decode(data)
 	require.NoError(t, err)
 	require.Zero(t, got)
+}
+
+func TestAZeroThatIsWrittenAsTextStaysZero(t *testing.T) {
+	type quoted struct {
+		ID      int64  `json:",omitempty,string"`
+		Enabled bool   `json:",omitempty,string"`
+		Port    string `json:",omitempty"`
+		Answer  string `json:",omitempty"`
+	}
+	c := codec.WithDefaults(codec.JSON[quoted](), quoted{ID: 30, Enabled: true, Port: "80", Answer: "true"})
+	data, err := c.Encode(quoted{})
+	require.NoError(t, err)
+	value, err := c.Decode(data)
+	require.NoError(t, err)
+	require.Zero(t, value)
 }
