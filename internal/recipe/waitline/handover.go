@@ -26,11 +26,10 @@ func admittedSignal(waiter string) string { return waiter + "-admitted" }
 
 // signalPast returns the name of the signal that lets us past the blocker, or "" if none is of use.
 func (w *waiter) signalPast(line listing, blocker *Entry) string {
-	limit := line.limitOf(w.line.Marker)
 	switch {
-	case w.line.Marker.Permits() > 0:
+	case w.line.isSemaphore():
 		// The first of a run sends the signals, and they reach no further than the limit.
-		if !line.endsRun(blocker, limit) {
+		if !line.endsRun(blocker, line.limitOf(w.line.Marker)) {
 			return admittedSignal(w.name)
 		}
 	case line.endsRun(blocker, busyLine):
@@ -55,7 +54,7 @@ func (w *waiter) signalled(signal *zkrecipes.Watcher) bool {
 	events, _ := signal.Take()
 	created := slices.ContainsFunc(events, func(e zkrecipes.Event) bool { return e.Type == zkrecipes.NodeCreated })
 	// One who has joined behind us since the watches were set needs our listing.
-	needsListing := w.line.Marker.Permits() == 0 && w.successorIsLocal()
+	needsListing := !w.line.isSemaphore() && w.successorIsLocal()
 	return created && !needsListing && w.own.stands()
 }
 
@@ -107,7 +106,7 @@ func (w *waiter) announceRelease(hold *Hold, next *Entry) {
 		return
 	}
 	w.node.AnnounceRelease(releasedSignal(w.name))
-	if next == nil && w.awaited != awaitedOthers {
+	if next == nil && !w.waitedRemotely {
 		hold.silentUntil = time.Now().Add(briefHold)
 	}
 }

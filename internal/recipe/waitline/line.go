@@ -130,4 +130,6 @@ func Contend[T any](ctx context.Context, conn zkrecipes.Conn, attempt func(*zkre
 	return won, err
 }
 
+func (l *Line) isSemaphore() bool { return l.RuleForLimit != nil }
+
 func (l *Line) pathOf(name string) string { return zpath.Join(l.Dir, name) }

@@ -26,7 +26,7 @@ func (w *waiter) awaitAny(ctx context.Context, line listing, place int) error {
 		return err
 	}
 	if w.evidence == listedWithWatch {
-		w.awaited = awaitedOthers
+		w.waitedRemotely = true
 		return w.sleep(ctx, nil)
 	}
 	if allLocal && line.recent() {
@@ -44,7 +44,7 @@ func (w *waiter) awaitAny(ctx context.Context, line listing, place int) error {
 func (w *waiter) grantPermit(ctx context.Context, line listing, place int) (*Hold, error) {
 	limit := line.limitOf(w.line.Marker)
 	// One who was signalled, or follows a neighbour that may have been, would repeat those signals.
-	if w.awaited == awaitedOthers && w.evidence != signalled {
+	if w.waitedRemotely && w.evidence != signalled {
 		if err := w.admit(ctx, w.admissible(line, place, limit)); err != nil {
 			return nil, err
 		}

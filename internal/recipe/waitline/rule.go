@@ -29,7 +29,7 @@ func Nearest(ahead iter.Seq[*Entry], match func(Marker) bool) *Entry {
 
 // decide applies the line's rule to the contender at place.
 func (l *Line) decide(line listing, place int) (Decision, error) {
-	if line.storedLimit > 0 && l.RuleForLimit == nil {
+	if line.storedLimit > 0 && !l.isSemaphore() {
 		return Decision{}, zkconn.Because(ErrMismatch, "it is a semaphore's, with the limit %q", limitName(line.storedLimit))
 	}
 	before := line.entries[:place]
@@ -43,7 +43,7 @@ func (l *Line) decide(line listing, place int) (Decision, error) {
 	}
 	ahead := nearestFirst(before)
 	switch {
-	case l.RuleForLimit != nil:
+	case l.isSemaphore():
 		return l.RuleForLimit(line.limitOf(l.Marker))(ahead), nil
 	case l.Rule != nil:
 		return l.Rule(ahead), nil

@@ -37,9 +37,9 @@ func (w *waiter) followLocalReader(line listing, place int) bool {
 
 // awaitLocal hears from a node of our own session directly, which makes that hand-over free.
 func (w *waiter) awaitLocal(ctx context.Context, blocker *Entry) error {
-	w.awaited = awaitedOwnSession
+	w.waitedRemotely = false
 	blocker.local.Notify(w.watching())
-	if w.line.Marker.Permits() > 0 && blocker.local.Held() {
+	if w.line.isSemaphore() && blocker.local.Held() {
 		w.holder = blocker.name
 		return nil
 	}
@@ -48,7 +48,7 @@ func (w *waiter) awaitLocal(ctx context.Context, blocker *Entry) error {
 
 // awaitRemote waits until the blocker leaves or, in a semaphore, one of us is granted.
 func (w *waiter) awaitRemote(ctx context.Context, line listing, place int, blocker *Entry) error {
-	w.awaited = awaitedOthers
+	w.waitedRemotely = true
 	signal := zkrecipes.NewWatcher()
 	defer signal.Close()
 	isHead := place == 1
@@ -56,16 +56,15 @@ func (w *waiter) awaitRemote(ctx context.Context, line listing, place int, block
 	if err != nil {
 		return err
 	}
-	isSemaphore := w.line.Marker.Permits() > 0
 	switch {
 	case errors.Is(found.Err, zkrecipes.ErrNoNode) && isHead:
 		return w.observe(children, listed)
 	case errors.Is(found.Err, zkrecipes.ErrNoNode):
 	case found.Err != nil || found.Stat.EphemeralOwner == 0:
 		err = cmp.Or(found.Err, RefusePersistent(found, ErrMismatch))
-	case isSemaphore && found.Stat.Version != 0:
+	case w.line.isSemaphore() && found.Stat.Version != 0:
 		w.holder = blocker.name
-	case isSemaphore:
+	case w.line.isSemaphore():
 		err = w.sleep(ctx, signal.Ready())
 	default:
 		err = w.sleep(ctx, nil) // the deletion comes right behind the signal

@@ -18,16 +18,16 @@ type waiter struct {
 	mayWait bool
 	onLoss  zkrecipes.OnLoss
 
-	node       *zkrecipes.OwnedNode
-	name, path string
-	sequence   int64
-	shared     *sharedListing
-	watcher    *zkrecipes.Watcher // made when first needed
-	own        ownWatch
-	evidence   evidence
-	awaited    awaited
-	patience   *time.Timer // until the head of the line is checked
-	holder     string      // a predecessor in a semaphore that is known to hold a permit
+	node           *zkrecipes.OwnedNode
+	name, path     string
+	sequence       int64
+	shared         *sharedListing
+	watcher        *zkrecipes.Watcher // made when first needed
+	own            ownWatch
+	evidence       evidence
+	waitedRemotely bool        // whom it last waited for was of another session
+	patience       *time.Timer // until the head of the line is checked
+	holder         string      // a predecessor in a semaphore that is known to hold a permit
 }
 
 // evidence is what a waiter has learned since it last slept.
@@ -38,15 +38,6 @@ const (
 	listed
 	listedWithWatch
 	signalled
-)
-
-// awaited is whom a waiter last waited for.
-type awaited int
-
-const (
-	awaitedNobody awaited = iota
-	awaitedOwnSession
-	awaitedOthers
 )
 
 // take joins the line, and leaves it again unless it is granted.
@@ -121,7 +112,7 @@ func (w *waiter) advance(ctx context.Context) (*Hold, error) {
 }
 
 func (w *waiter) grant(ctx context.Context, line listing, place int) (*Hold, error) {
-	if w.line.Marker.Permits() > 0 {
+	if w.line.isSemaphore() {
 		return w.grantPermit(ctx, line, place)
 	}
 	hold, err := w.line.Grant(ctx, w.node, w.path, w.onLoss)
