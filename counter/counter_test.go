@@ -17,6 +17,7 @@ import (
 	"github.com/zkrecipes/zkrecipes/counter"
 	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
 )
 
 func TestMain(m *testing.M) { zktest.Main(m) }
@@ -283,6 +284,24 @@ func TestAnAddNoticesANodeThatWasRecreatedInAnOutage(t *testing.T) {
 	adding := startAdd(ctx, c, 1)
 	zktest.Receive(t, cut)
 	require.NoError(t, operator.Delete(ctx, "/n", 0))
+	add(t, counter.New(operator, "/n"), 100)
+	client.Heal()
+	require.NoError(t, zktest.Receive(t, adding))
+	require.EqualValues(t, 101, get(t, c))
+}
+
+func TestAnAddNoticesANodeThatWasRecreatedWhileItLookedForALock(t *testing.T) {
+	ctx, env := zktest.Context(t), zktest.New(t)
+	client, operator := env.Client(), env.DirectClient()
+	add(t, counter.New(operator, "/n"), 1)
+	_, err := operator.Create(ctx, "/n/note", nil)
+	require.NoError(t, err)
+	client.RefuseNew()
+	cut := client.CutBefore(faults.Reads(zpath.KeepName))
+	c := counter.New(client, "/n")
+	adding := startAdd(ctx, c, 1)
+	zktest.Receive(t, cut)
+	require.NoError(t, operator.DeleteAll(ctx, "/n"))
 	add(t, counter.New(operator, "/n"), 100)
 	client.Heal()
 	require.NoError(t, zktest.Receive(t, adding))

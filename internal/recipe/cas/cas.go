@@ -131,9 +131,21 @@ func (w *Writer) Keep(ctx context.Context, keeper *keep.Keeper, stat zk.Stat) er
 	if w.line.exists {
 		stat.NumChildren-- // the line is no reason to look at the children
 	}
+	if !keeper.Needed(stat) {
+		return nil
+	}
 	err := keeper.Before(ctx, w.Conn, w.Path, stat)
 	if retry.Is(err, retry.Conflict|retry.InDoubt) {
 		return w.Overtaken() // the caller's own write is in no doubt
+	}
+	if err != nil {
+		return err
+	}
+	// Those requests may have waited out an outage, in which the node was deleted
+	// and created again with the version that we read. Swap would not know of it.
+	results, err := w.Conn.Read(ctx, zkconn.Query{Kind: zkconn.QueryStat, Path: w.Path})
+	if err == nil && results[0].Stat.Mzxid != stat.Mzxid {
+		return w.Overtaken()
 	}
 	return err
 }

@@ -50,15 +50,23 @@ type Keeper struct{ inspected atomic.Bool }
 // Before is [Before] that also protects data which another client has stored on
 // a lock's directory. That costs one listing, the first time the node has children.
 func (k *Keeper) Before(ctx context.Context, conn zkconn.Conn, path string, stat zk.Stat) error {
+	if !k.Needed(stat) {
+		return nil
+	}
 	if isBlank(stat) {
 		return Before(ctx, conn, path, stat)
-	}
-	if stat.NumChildren <= 0 || k.inspected.Load() {
-		return nil
 	}
 	err := protect(ctx, conn, path, false)
 	k.inspected.Store(err == nil)
 	return err
+}
+
+// Needed reports whether Before would make a request.
+func (k *Keeper) Needed(stat zk.Stat) bool {
+	if isBlank(stat) {
+		return stat.Cversion != 0
+	}
+	return stat.NumChildren > 0 && !k.inspected.Load()
 }
 
 func isBlank(stat zk.Stat) bool { return stat.Version == 0 && stat.DataLength == 0 }

@@ -28,7 +28,7 @@ func edit(file, old, replacement string) []overlay.Edit {
 
 var sabotages = []sabotage{
 	{"a counter is swept with its lock's directory", "counter", Intact,
-		edit("internal/recipe/keep/keep.go", "if stat.Cversion == 0 ||", "if true ||")},
+		edit("internal/recipe/keep/keep.go", `if path == "/" {`, "if true {")},
 	{"a counter adds to text", "counter", Intact,
 		edit("counter/counter.go", "func isText(data []byte) bool {", "func isText(data []byte) bool {\nif true {\nreturn false\n}")},
 	{"Do reports only a loss that it heard of", "lock", Reported,
