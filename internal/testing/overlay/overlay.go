@@ -18,7 +18,7 @@ type Edit struct{ File, Old, New string }
 var TrustDeletion = Edit{
 	File: "internal/recipe/waitline/wait.go",
 	Old:  "if w.signalled(signal) {",
-	New:  "if w.signalled(signal) || !isSemaphore && w.line.verify(ctx, w.node, w.path) == nil {",
+	New:  "if w.signalled(signal) || !w.line.isSemaphore() && w.line.verify(ctx, w.node, w.path) == nil {",
 }
 
 // Write puts the edited files of the library at root into dir, and returns what
