@@ -27,8 +27,9 @@ var _ Conn = (*Client)(nil)
 func Connect(ctx context.Context, servers string, options ...Option) (*Client, error) {
 	config := defaultConfig()
 	var err error
-	if config.Servers, config.Chroot, err = parseConnectString(servers); err != nil {
-		return nil, zkconn.Named("connect", "", zkconn.Because(ErrInvalidArgument, "connect string: %w", err))
+	config.Servers, config.Chroot, err = ParseConnectString(servers)
+	if err != nil {
+		return nil, zkconn.Named("connect", "", err)
 	}
 	target := strings.Join(config.Servers, ",") + config.Chroot
 	for _, apply := range options {

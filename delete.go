@@ -28,7 +28,8 @@ func (n *Nodes) Delete(ctx context.Context, path string, version int32) error {
 // DeleteGuaranteed removes a childless node if it exists. If ctx ends first, the
 // client keeps trying, across sessions, until it succeeds or is closed.
 func (n *Nodes) DeleteGuaranteed(ctx context.Context, path string) error {
-	if n.backgroundDeletes.Add(1) > maxBackgroundDeletes {
+	waiting := n.backgroundDeletes.Add(1)
+	if waiting > maxBackgroundDeletes {
 		n.backgroundDeletes.Add(-1)
 		return zkconn.Named("delete", path, zkconn.Because(ErrTooLarge, "%d deletes are waiting already", maxBackgroundDeletes))
 	}

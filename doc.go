@@ -9,8 +9,9 @@
 // another: it fails with [ErrSessionExpired]. A read is asked anew.
 //
 // A write happens once. When its reply is lost, the client finds out what
-// became of it before anything else is written. Only if the session or the
-// caller's context ends first is the error [ErrUnknownOutcome].
+// became of it before anything else is written. The error is [ErrUnknownOutcome]
+// only if the session or the caller's context ends first, or if the write's
+// receipt was deleted or could not be kept.
 //
 // An error means that nothing is held. If a create of an ephemeral node goes
 // through after its caller has left, the node is deleted in the background.

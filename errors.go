@@ -33,7 +33,8 @@ var (
 // Fatal errors.
 var (
 	// ErrUnknownOutcome says that the session or the context ended with a write
-	// in flight. Read the state before repeating the write.
+	// in flight, or that its reply and its receipt were both lost. Read the state
+	// before repeating the write.
 	ErrUnknownOutcome  = zkconn.ErrUnknownOutcome
 	ErrClosed          = zkconn.ErrClosed
 	ErrAuthFailed      = zkconn.ErrAuthFailed

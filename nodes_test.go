@@ -235,7 +235,8 @@ func TestEphemeralPathsAreBoundedByWhatStillExists(t *testing.T) {
 	var last string
 	for range 20 {
 		var created string
-		if created, err = f.Create(f.ctx, prefix, nil, zkrecipes.WithMode(zkrecipes.EphemeralSequential)); err == nil {
+		created, err = f.Create(f.ctx, prefix, nil, zkrecipes.WithMode(zkrecipes.EphemeralSequential))
+		if err == nil {
 			last = created
 		}
 	}

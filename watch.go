@@ -10,9 +10,12 @@ import (
 
 // NodeState is a node as [Nodes.WatchNode] saw it.
 type NodeState struct {
+	// Exists tells a missing node from an empty one.
 	Exists bool
-	Data   []byte
-	Stat   Stat
+	// Data is the node's content.
+	Data []byte
+	// Stat is as of the last read.
+	Stat Stat
 	// Stale marks a repeat of the last state when the connection is lost.
 	Stale bool
 	// Err is set on the last value if the watch cannot go on.
@@ -21,8 +24,10 @@ type NodeState struct {
 
 // ChildrenState is a node's children as [Nodes.WatchChildren] saw them.
 type ChildrenState struct {
+	// Exists tells a missing node from one without children.
 	Exists bool
-	Names  []string // sorted
+	// Names is sorted.
+	Names []string
 	// Stale marks a repeat of the last state when the connection is lost.
 	Stale bool
 	// Err is set on the last value if the watch cannot go on.

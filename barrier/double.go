@@ -55,7 +55,8 @@ func (d *Double) enter(ctx context.Context) error {
 	if err := waitline.CheckPlace(d.conn, d.path); err != nil {
 		return err
 	}
-	if !d.busy.TryLock() {
+	idle := d.busy.TryLock()
+	if !idle {
 		return ErrEntered
 	}
 	defer d.busy.Unlock()
@@ -92,7 +93,8 @@ func (d *Double) Context() context.Context {
 func (d *Double) Leave(ctx context.Context) error { return zkconn.Named("leave", d.path, d.leave(ctx)) }
 
 func (d *Double) leave(ctx context.Context) error {
-	if !d.busy.TryLock() {
+	idle := d.busy.TryLock()
+	if !idle {
 		return zkconn.Because(ErrNotEntered, "another call is in progress")
 	}
 	defer d.busy.Unlock()

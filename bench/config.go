@@ -36,7 +36,8 @@ func ourConfigUpdates(ctx context.Context, t *trial.Trial) error {
 	}
 	configs := make([]*config.Config[int64], len(clients))
 	for i, client := range clients {
-		if configs[i], err = config.Open(ctx, client, t.Path+"/value", codec.JSON[int64](), config.WithDefault[int64](0)); err != nil {
+		configs[i], err = config.Open(ctx, client, t.Path+"/value", codec.JSON[int64](), config.WithDefault[int64](0))
+		if err != nil {
 			return err
 		}
 		defer configs[i].Close()

@@ -38,10 +38,12 @@ func ourStarts(ctx context.Context, t *trial.Trial) error {
 		var server *embedded.Server
 		var client *zkrecipes.Client
 		err := t.Once(1, func() (err error) {
-			if server, err = embedded.Start(); err != nil {
+			server, err = embedded.Start()
+			if err != nil {
 				return err
 			}
-			if client, err = zkrecipes.Connect(ctx, server.Addr()); err != nil {
+			client, err = zkrecipes.Connect(ctx, server.Addr())
+			if err != nil {
 				return err
 			}
 			_, err = client.Create(ctx, "/first", trial.Payload(0))
@@ -101,7 +103,8 @@ func writesToZooKeeper(config realzk.Config) trial.Side {
 	var server *realzk.Server
 	return func(ctx context.Context, t *trial.Trial) (err error) {
 		if server == nil {
-			if server, err = realzk.Start(ctx, config); err != nil {
+			server, err = realzk.Start(ctx, config)
+			if err != nil {
 				return err
 			}
 			ownServers = append(ownServers, server)
@@ -119,7 +122,8 @@ func writesTo(ctx context.Context, t *trial.Trial, addr string) error {
 	}
 	nodes := make([]string, len(conns))
 	for caller, conn := range conns {
-		if nodes[caller], err = conn.Create(fmt.Sprint(t.Path, "-", caller), nil, zk.FlagEphemeral, trial.OpenACL); err != nil {
+		nodes[caller], err = conn.Create(fmt.Sprint(t.Path, "-", caller), nil, zk.FlagEphemeral, trial.OpenACL)
+		if err != nil {
 			return err
 		}
 	}

@@ -29,7 +29,8 @@ func (r *runner) startEtcd(ctx context.Context) error {
 	members := len(r.addrs)
 	addrs := make([]string, 2*members)
 	for i := range addrs {
-		if addrs[i], err = realzk.FreeAddr(); err != nil {
+		addrs[i], err = realzk.FreeAddr()
+		if err != nil {
 			return err
 		}
 	}

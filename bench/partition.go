@@ -207,7 +207,8 @@ func kazooMember(ctx context.Context, t *trial.Trial, spec memberSpec) (member, 
 func (spec memberSpec) record(words []string) (err error) {
 	numbers := make([]int, len(words)-1)
 	for i, word := range words[1:] {
-		if numbers[i], err = strconv.Atoi(word); err != nil {
+		numbers[i], err = strconv.Atoi(word)
+		if err != nil {
 			return err
 		}
 	}

@@ -31,7 +31,8 @@ func ourPubSub(ctx context.Context, t *trial.Trial) error {
 	}
 	subscriptions := make([]*pubsub.Subscription[[]byte], t.Sessions)
 	for i := range subscriptions {
-		if subscriptions[i], err = pubsub.New(clients[i], t.Path, codec.Bytes()).Subscribe(ctx); err != nil {
+		subscriptions[i], err = pubsub.New(clients[i], t.Path, codec.Bytes()).Subscribe(ctx)
+		if err != nil {
 			return err
 		}
 	}

@@ -131,7 +131,8 @@ func ourTakes(ctx context.Context, t *trial.Trial) error {
 						received.Add(trial.Number(d.Value))
 						err = d.Ack(ctx)
 					}
-					if t.Sample(start); err != nil {
+					t.Sample(start)
+					if err != nil {
 						return err
 					}
 				}

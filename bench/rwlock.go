@@ -28,7 +28,8 @@ func ourReadWriteLocks(ctx context.Context, t *trial.Trial) error {
 		rw, turn := rwlock.New(clients[caller], t.Path), caller
 		return func(ctx context.Context) error {
 			side, places := rw.Reader(), 1
-			if turn++; turn%t.Size == 0 {
+			turn++
+			if turn%t.Size == 0 {
 				side, places = rw.Writer(), len(clients)
 			}
 			hold, err := side.Acquire(ctx)

@@ -30,7 +30,8 @@ func (r *runner) connect(ctx context.Context) (err error) {
 		addrs, r.closers = []string{server.Addr()}, append(r.closers, server.Close)
 	}
 	r.addrs = zk.FormatServers(addrs)
-	if r.janitor, err = realzk.DialStock(ctx, strings.Join(r.addrs, ",")); err != nil {
+	r.janitor, err = realzk.DialStock(ctx, strings.Join(r.addrs, ","))
+	if err != nil {
 		return err
 	}
 	r.closers = append(r.closers, r.janitor.Close, r.harness.close, closeOwnServers)

@@ -21,7 +21,9 @@ import (
 // Codec converts between values and bytes. It must be safe for concurrent use,
 // and Decode must not modify its input.
 type Codec[T any] interface {
+	// Encode returns the bytes to store for a value.
 	Encode(T) ([]byte, error)
+	// Decode returns the value that stored bytes stand for.
 	Decode([]byte) (T, error)
 }
 

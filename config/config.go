@@ -11,9 +11,9 @@
 // # Nodes
 //
 // The value is the data of the node, as the codec encodes it. While the node is
-// missing, or was never given a value, the default is in
-// force. Writes create the node and its parents as needed. A process that only
-// reads writes nothing, unless it has [WithHistory].
+// missing, or was never given a value, the default is in force. Writes create the
+// node and its parents as needed. A process that only reads writes nothing,
+// unless it has [WithHistory].
 //
 // # Failure
 //

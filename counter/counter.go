@@ -16,9 +16,9 @@
 //
 // # Failure
 //
-// After zkrecipes.ErrUnknownOutcome, which needs the session or the context to
-// end with the write in flight, the change counted once or not at all. After
-// any other error it did not count.
+// After zkrecipes.ErrUnknownOutcome, as when the session or the context ends with
+// the write in flight, the change counted once or not at all. After any other
+// error it did not count.
 package counter
 
 import (

@@ -109,7 +109,8 @@ func New(conn zkrecipes.Conn, path, schedule string, options ...Option) *Job {
 	j := &Job{args: waitline.Line{Conn: conn, Dir: path}, catchUp: Latest}
 	waitline.Configure(&j.args, j, options)
 	var err error
-	if j.schedule, err = parseSchedule(schedule); err != nil {
+	j.schedule, err = parseSchedule(schedule)
+	if err != nil {
 		j.args.Refuse("the schedule %.80q: %v", schedule, err)
 	}
 	if !j.catchUp.known() {

@@ -45,10 +45,12 @@ func (j *Job) newRunner(work func(context.Context, Tick) error) (*runner, error)
 // look returns the state and the server's time, and creates the state if it is missing.
 func (r *runner) look(ctx context.Context, watcher *zkrecipes.Watcher) (s stored, now time.Time, err error) {
 	err = retry.Do(ctx, retry.Conflict, func() (err error) {
-		if now, err = serverclock.Now(ctx, r.conn, r.args.Dir); err != nil {
+		now, err = serverclock.Now(ctx, r.conn, r.args.Dir)
+		if err != nil {
 			return err
 		}
-		if s, err = load(ctx, r.conn, r.args.Dir, watcher); !errors.Is(err, zkrecipes.ErrNoNode) {
+		s, err = load(ctx, r.conn, r.args.Dir, watcher)
+		if !errors.Is(err, zkrecipes.ErrNoNode) {
 			return err
 		}
 		fresh := stored{Header: stateHeader, Schedule: r.last.Schedule, CatchUp: r.last.CatchUp, Since: now, found: s.found}
@@ -137,7 +139,8 @@ func (r *runner) runCurrent(ctx context.Context) (ran bool, err error) {
 		var result outcome
 		var err error
 		stopped := persist(ctx, func() error {
-			if result, err = r.runTick(ctx, current); result.ran {
+			result, err = r.runTick(ctx, current)
+			if result.ran {
 				return nil
 			}
 			return err
@@ -146,7 +149,8 @@ func (r *runner) runCurrent(ctx context.Context) (ran bool, err error) {
 			err = stopped
 		}
 		ran = ran || result.ran
-		if err = errors.Join(zkconn.Named("run job", r.args.Dir, err), result.err); err != nil || !result.ran || result.caughtUp {
+		err = errors.Join(zkconn.Named("run job", r.args.Dir, err), result.err)
+		if err != nil || !result.ran || result.caughtUp {
 			return ran, err
 		}
 	}
@@ -178,7 +182,8 @@ func (r *runner) runTick(ctx context.Context, pick func(stored, time.Time) time.
 		tick := Tick{Time: due.In(s.schedule.zone), Repeat: run.Attempt > 1, hold: hold}
 		tick.Previous, tick.AfterGap = s.Last.Tick.In(s.schedule.zone), s.schedule.next(s.done()).Before(due)
 		result.ran = true
-		if result.err = r.work(held, tick); result.err != nil {
+		result.err = r.work(held, tick)
+		if result.err != nil {
 			if held.Err() != nil || ctx.Err() != nil {
 				return nil // it was cut short, and stays unfinished
 			}

@@ -33,7 +33,8 @@ func parseSchedule(spec string) (schedule, error) {
 	s, prefix := schedule{zone: time.UTC}, ""
 	if len(fields) > 0 && strings.Contains(fields[0], "=") {
 		var err error
-		if s.zone, err = parseZone(fields[0]); err != nil {
+		s.zone, err = parseZone(fields[0])
+		if err != nil {
 			return s, err
 		}
 		fields = fields[1:]

@@ -91,7 +91,8 @@ func load(ctx context.Context, conn zkrecipes.Conn, dir string, watcher *zkrecip
 		return s, err
 	}
 	s.found = found
-	if s.schedule, err = parseSchedule(s.Schedule); err != nil {
+	s.schedule, err = parseSchedule(s.Schedule)
+	if err != nil {
 		return s, zkconn.Because(ErrMismatch, "%q has the schedule %.80q: %v", path, s.Schedule, err)
 	}
 	if !s.CatchUp.known() || s.Since.IsZero() {

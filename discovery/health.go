@@ -25,7 +25,12 @@ func (h *health) succeed() {
 // fail keeps the count over a cooldown, so that one more failure starts the next.
 func (h *health) fail() {
 	c := h.catalog
-	if h.failures.Add(1) < int64(c.settings.failures) || !h.cooling.CompareAndSwap(false, true) {
+	failures := h.failures.Add(1)
+	if failures < int64(c.settings.failures) {
+		return
+	}
+	wasCooling := h.cooling.Swap(true)
+	if wasCooling {
 		return
 	}
 	c.log.Warn("a failing instance is left out", zap.String("path", h.path), zap.Duration("for", c.settings.cooldown))

@@ -16,6 +16,7 @@ var ErrNoInstances = zkconn.NewError("the service has no enabled instance", zkco
 
 // Pick is the instance chosen for one request. End it with Done or Fail.
 type Pick struct {
+	// Instance is the one to call.
 	Instance
 	health  *health // nil once ended
 	counted bool    // in flight

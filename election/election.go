@@ -160,9 +160,12 @@ func serve(ctx context.Context, hold *waitline.Hold, lead func(context.Context, 
 
 // Candidate is a leader, or one who waits to lead.
 type Candidate struct {
-	ID      string
+	// ID is what it gave to Run.
+	ID string
+	// Session is the id of its session.
 	Session int64
-	Since   time.Time // when it joined, by the server's clock
+	// Since is when it joined, by the server's clock.
+	Since time.Time
 }
 
 func candidate(c waitline.Contender) Candidate {
@@ -190,6 +193,7 @@ func (e *Election) Candidates(ctx context.Context) ([]Candidate, error) {
 
 // Leadership is what [Election.Watch] saw.
 type Leadership struct {
+	// Candidate is the leader, or zero unless Elected is set.
 	Candidate
 	// Elected is false while there is no candidate.
 	Elected bool

@@ -79,10 +79,10 @@ func (s *Server) preset(set func(*tree.Tree, string, int32) bool, path string, v
 
 // Stats counts what a server holds.
 type Stats struct {
-	Sessions    int
-	Connections int
+	Sessions    int // that have not ended
+	Connections int // that are open, with or without a session
 	Watches     int // as in ZooKeeper, a persistent watch counts twice unless it is recursive
-	Ephemerals  int
+	Ephemerals  int // of all sessions
 	Nodes       int // a new server has four
 	EventsSent  int // since Start
 }

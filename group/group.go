@@ -7,8 +7,8 @@
 // node if someone deletes or overwrites it. If its old node has outlasted an
 // outage of the servers, it replaces that without a gap.
 //
-// A member that has left never comes
-// back. No member ever evicts another that has its id.
+// A member that has left never comes back. No member ever evicts another that
+// has its id.
 //
 // # Nodes
 //
@@ -56,6 +56,7 @@ const maxDeleteRounds = 32
 
 // Member is one entry of a group.
 type Member struct {
+	// ID is what the member joined under.
 	ID string
 	// Data may be shared with other readers: do not modify it.
 	Data []byte

@@ -163,7 +163,8 @@ func TestAMemberThatLeftInAnOutageStaysAway(t *testing.T) {
 			o, client := observe(t, env), env.Client()
 			a := join(t, client, "a", "")
 			join(t, client, "b", "")
-			if client.Refuse(); expired {
+			client.Refuse()
+			if expired {
 				client.Expire()
 			}
 			require.ErrorIs(t, a.Leave(ended(t)), context.Canceled)

@@ -11,8 +11,10 @@ import (
 
 // State is a group as [Group.Watch] saw it.
 type State struct {
-	Exists  bool
-	Members []Member // sorted by id
+	// Exists says whether the group's node does.
+	Exists bool
+	// Members is sorted by id.
+	Members []Member
 	// Stale says that the members may have changed unseen.
 	Stale bool
 	// Err says why a stale group cannot be read, unless the cause is an outage.

@@ -89,10 +89,7 @@ func (s *series) drawOnce(ctx context.Context, count int64, reserve func(context
 }
 
 func (s *series) raise(id int64) {
-	for {
-		seen := s.highest.Load()
-		if seen >= id || s.highest.CompareAndSwap(seen, id) {
-			return
-		}
+	for seen := s.highest.Load(); seen < id; seen = s.highest.Load() {
+		s.highest.CompareAndSwap(seen, id)
 	}
 }

@@ -42,14 +42,14 @@ type Snowflake struct {
 	stop    context.CancelCauseFunc
 	stopped chan struct{}
 
-	mu       sync.Mutex
-	slot     *slot.Slot
-	tick     int64
-	sequence int64     // the next one of the tick
-	reserved int64     // the last tick that the slot's mark covers
-	paid     time.Time // when the ticks that were used up will have passed
-	err      error     // why the last reservation failed
-	changed  chan struct{}
+	mu         sync.Mutex
+	slot       *slot.Slot
+	tick       int64
+	sequence   int64     // the next one of the tick
+	reserved   int64     // the last tick that the slot's mark covers
+	pacedUntil time.Time // when the ticks that were used up will have passed
+	err        error     // why the last reservation failed
+	changed    chan struct{}
 }
 
 // OpenSnowflake waits for a free slot at path. The generator needs Close. The
@@ -112,8 +112,11 @@ func (s *Snowflake) take() (id int64, changed <-chan struct{}, err error) {
 	if tick > s.reserved || s.slot.Context().Err() != nil {
 		return 0, s.changed, s.err
 	}
-	if usedUp && !s.payForTick() {
-		return 0, nil, nil
+	if usedUp {
+		inTime := s.paceTick()
+		if !inTime {
+			return 0, nil, nil
+		}
 	}
 	if tick > s.tick {
 		s.tick, s.sequence = tick, 0
@@ -125,16 +128,16 @@ func (s *Snowflake) take() (id int64, changed <-chan struct{}, err error) {
 
 func (s *Snowflake) now() int64 { return s.clock().UnixMilli() - epochMillis }
 
-// payForTick keeps used-up ticks to one a millisecond, so that ids do not run away from the time.
-func (s *Snowflake) payForTick() bool {
+// paceTick keeps used-up ticks to one a millisecond, so that ids do not run away from the time.
+func (s *Snowflake) paceTick() bool {
 	now := time.Now()
-	if s.paid.Before(now) {
-		s.paid = now
+	if s.pacedUntil.Before(now) {
+		s.pacedUntil = now
 	}
-	if s.paid.Sub(now) >= burst {
+	if s.pacedUntil.Sub(now) >= burst {
 		return false
 	}
-	s.paid = s.paid.Add(time.Millisecond)
+	s.pacedUntil = s.pacedUntil.Add(time.Millisecond)
 	return true
 }
 

@@ -13,12 +13,16 @@ import (
 // Hold, as a failed Acquire returns, has ended and guards nothing.
 type Hold struct{ grant Grant }
 
-// Grant is what stands behind a [Hold], whose methods say what each must do. A
-// recipe of your own builds one from Conn.Hold, Conn.Release and its OwnedNode.
+// Grant is what stands behind a [Hold]. A recipe of your own builds one from
+// Conn.Hold, Conn.Release and its OwnedNode.
 type Grant interface {
+	// Context is [Hold.Context].
 	Context() context.Context
+	// Token is [Hold.Token].
 	Token() int64
+	// Guard is [Hold.Guard].
 	Guard() zkrecipes.Op
+	// Release is [Hold.Release].
 	Release(ctx context.Context) error
 }
 

@@ -32,6 +32,7 @@ import (
 
 // Node is the cached state of a node.
 type Node struct {
+	// Exists tells a missing node from an empty one.
 	Exists bool
 	// Data is shared by all readers: do not modify it.
 	Data []byte

@@ -167,7 +167,8 @@ func (m *member) step(ctx context.Context, own zkrecipes.Result, watcher *zkreci
 	live := processes.live(m.parts)
 	mine, planned := m.plan.Shares[m.name]
 	if place == 0 || overdue || found.Err == nil && (!planned || !mine.Until.IsZero()) {
-		if due, err = m.replan(ctx, own.Node, found, live); err != nil {
+		due, err = m.replan(ctx, own.Node, found, live)
+		if err != nil {
 			return nil, err
 		}
 	} else if m.plan.missesDeparture(live) {
@@ -209,7 +210,8 @@ func (m *member) adopt(found zkrecipes.Result) error {
 func (m *member) replan(ctx context.Context, own *zkrecipes.OwnedNode, found zkrecipes.Result, live map[string]time.Duration) (graceEnds <-chan time.Time, err error) {
 	var now time.Time
 	if m.plan.needsClock(live) {
-		if now, err = serverclock.Now(ctx, m.conn, m.args.Dir); err != nil {
+		now, err = serverclock.Now(ctx, m.conn, m.args.Dir)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -59,7 +59,8 @@ func serveAs35(conn net.Conn, answersSync bool) {
 		}
 		var request wire.RequestHeader
 		in := wire.Decoder(frame)
-		if in.RequestHeader(&request); request.Op != wire.OpSync {
+		in.RequestHeader(&request)
+		if request.Op != wire.OpSync {
 			send(func(c *wire.Codec) { c.ReplyHeader(&wire.ReplyHeader{Xid: request.Xid, Err: wire.ErrUnimplemented}) })
 			return
 		}

@@ -46,7 +46,8 @@ func populate(t testing.TB, client *zktest.Direct, dir string, size int) {
 	t.Helper()
 	var ops []zkrecipes.Op
 	for i := range size {
-		if ops = append(ops, create(fmt.Sprint(dir, "/n", i), "x")); len(ops) == 2000 || i == size-1 {
+		ops = append(ops, create(fmt.Sprint(dir, "/n", i), "x"))
+		if len(ops) == 2000 || i == size-1 {
 			write(t, client, ops...)
 			ops = nil
 		}

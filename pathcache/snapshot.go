@@ -13,6 +13,7 @@ import (
 type Node struct {
 	// Name is relative to the cache's path: "a" for a child, "a/b" for a grandchild.
 	Name string
+	// Path is the node's whole path.
 	Path string
 	// Data is shared by all readers: do not modify it.
 	Data []byte
@@ -103,6 +104,7 @@ func (s Snapshot) Since(older Snapshot) iter.Seq[Change] {
 
 // Change is one step from a state of the cache to a later one.
 type Change struct {
+	// Kind says which of the other fields count.
 	Kind Kind
 	// Node is the node as it is now, or for Removed as it last was.
 	Node Node

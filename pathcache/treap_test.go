@@ -36,7 +36,8 @@ func TestEveryVersionKeepsItsContentsAndComparesExactly(t *testing.T) {
 			name := change.Node.Name
 			old, had := replayed[name]
 			require.Equal(t, change.Kind != Added, had)
-			if delete(replayed, name); change.Kind != Removed {
+			delete(replayed, name)
+			if change.Kind != Removed {
 				replayed[name] = change.Node.Stat.Mzxid
 			}
 			if change.Kind == Updated {

@@ -13,8 +13,9 @@
 //
 // # Nodes
 //
-// An unfinished import has the child [IncompleteName] at its root. Exports leave out ephemeral nodes, receipts
-// and the server's /zookeeper. docs/export.md has their format.
+// An unfinished import has the child [IncompleteName] at its root. Exports leave
+// out ephemeral nodes, receipts and the server's /zookeeper. docs/export.md has
+// their format.
 //
 // # Failure
 //

@@ -28,8 +28,9 @@ type Node struct {
 	Children []string
 	// Stat is set if the walk reads any of Stat, ACL and Data.
 	Stat zkrecipes.Stat
-	// ACL and Data are set if the walk reads them.
-	ACL  []zkrecipes.ACL
+	// ACL is set if the walk reads it.
+	ACL []zkrecipes.ACL
+	// Data is set if the walk reads it.
 	Data []byte
 }
 

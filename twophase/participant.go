@@ -21,7 +21,9 @@ const lateAbortLimit = 10 * time.Second
 
 // Transaction is what a coordinator proposed.
 type Transaction struct {
-	ID      string
+	// ID is the same for all participants, and is what [Coordinator.Run] returns.
+	ID string
+	// Payload is what the coordinator gave to Run.
 	Payload []byte
 }
 

@@ -3,6 +3,7 @@ package zkconn
 // OwnedNode is one ephemeral node that this client created. A later node with
 // the same path is another OwnedNode.
 type OwnedNode struct {
+	// Ownership tells what has become of the node.
 	Ownership
 	session     *Session
 	path        string

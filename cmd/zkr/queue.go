@@ -165,7 +165,8 @@ func (a *app) consume(ctx context.Context, q *byteQueue, job *job, most limit, r
 	var handled limit
 	var cannotRun error
 	err := q.Consume(consuming, func(claimed context.Context, item []byte) error {
-		if !keep() {
+		uninterrupted := keep()
+		if !uninterrupted {
 			stop()
 			return ctx.Err()
 		}

@@ -58,7 +58,8 @@ func startBackend(ctx context.Context, registry *discovery.Registry, id string) 
 	}}
 	go func() { _ = b.server.Serve(listener) }()
 	instance := discovery.Instance{Name: "hello", ID: id, Address: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port}
-	if b.Registration, err = registry.Register(ctx, instance); err != nil {
+	b.Registration, err = registry.Register(ctx, instance)
+	if err != nil {
 		b.server.Close()
 		return nil, err
 	}
@@ -130,7 +131,8 @@ func tally(ctx context.Context, service *discovery.Service, web *http.Client, st
 			return err
 		}
 		id, err := io.ReadAll(response.Body)
-		if response.Body.Close(); err != nil {
+		response.Body.Close()
+		if err != nil {
 			return err
 		}
 		answers[string(id)]++

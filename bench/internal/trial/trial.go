@@ -154,7 +154,8 @@ func (t *Trial) loop(ctx context.Context, operationOf func(caller int) Operation
 				return err
 			}
 			if began.Load() == nil {
-				if finished.Add(1) == int64(len(operations)) {
+				finishedCallers := finished.Add(1)
+				if finishedCallers == int64(len(operations)) {
 					began.Store(new(time.Now()))
 				}
 				continue

@@ -62,7 +62,8 @@ func newLink(owner *Conn, to server, socket net.Conn) *Link {
 
 // Send writes whole frames. A failure closes the link, which the reader reports.
 func (l *Link) Send(frames []byte) {
-	if l.noteUploads(frames) {
+	hasUpload := l.noteUploads(frames)
+	if hasUpload {
 		l.ping()
 	}
 	l.write(frames)

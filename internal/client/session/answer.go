@@ -69,7 +69,8 @@ func (s *Session) failed(f *flight, w *write, index int, code wire.ErrCode) {
 	if code == wire.ErrQuotaExceeded {
 		s.quotas.passed = 0
 	}
-	if w.dropAnnouncement() {
+	announced := w.dropAnnouncement()
+	if announced {
 		f.retry(w)
 		return
 	}

@@ -41,7 +41,8 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	c.config.TLS = measuringSubjects(config.TLS, &c.subjectSize)
 	c.life, c.end = context.WithCancelCause(context.Background())
 	var err error
-	if c.metrics, err = newMetrics(config.Telemetry.Meter); err != nil {
+	c.metrics, err = newMetrics(config.Telemetry.Meter)
+	if err != nil {
 		return nil, err
 	}
 	first, err := open(c)

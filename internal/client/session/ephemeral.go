@@ -75,7 +75,8 @@ func (e *ephemeral) Notify(w *zkconn.Watcher) {
 		n.Wake()
 		return
 	}
-	if !n.Attach(e, nil) {
+	attached := n.Attach(e, nil)
+	if !attached {
 		return
 	}
 	if e.waiters == nil {

@@ -207,7 +207,8 @@ func (s *Session) loseHolds(reason lossReason) {
 
 // lose ends a node's hold, if it has one that stands.
 func (s *Session) lose(node *ephemeral, reason lossReason) {
-	if s.endHold(node, zkconn.ErrLost) {
+	wasHeld := s.endHold(node, zkconn.ErrLost)
+	if wasHeld {
 		s.log(zap.WarnLevel, "hold lost", zap.String("path", node.handle.Path()), zap.String("reason", string(reason)))
 		s.client.metrics.lost(reason)
 	}

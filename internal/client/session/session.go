@@ -68,7 +68,8 @@ func open(client *Client) (*Session, error) {
 	var err error
 	connection := s.config.Config
 	connection.FirstSession = client.current.Load() == nil
-	if s.conn, err = driver.Open(connection, (*driverEvents)(s)); err != nil {
+	s.conn, err = driver.Open(connection, (*driverEvents)(s))
+	if err != nil {
 		return nil, err
 	}
 	s.workers.Go(s.pump)

@@ -94,7 +94,8 @@ func (s *Session) finishWatch(r *read, asked bool, outcome wire.ErrCode) {
 	}
 	if outcome == wire.OK || outcome == wire.ErrNoNode && r.code == wire.OpExists {
 		entry.onServer[kind] = entry.onServer[kind] || asked
-		if r.watcher.Attach(watch{s, r.path, kind, r.watcher.eventPath}, s.watches.connection()) {
+		attached := r.watcher.Attach(watch{s, r.path, kind, r.watcher.eventPath}, s.watches.connection())
+		if attached {
 			if entry.watchers[kind] == nil {
 				entry.watchers[kind] = map[subscriber]struct{}{}
 			}

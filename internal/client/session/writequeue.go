@@ -81,7 +81,8 @@ func (w *write) recordSize() int { return len(w.encoded) + w.expansion }
 // pinGuards is the last look at the guards before the write leaves.
 func (w *write) pinGuards() (refused int, ok bool) {
 	for i, g := range w.guards {
-		if !g.node.pin() {
+		stands := g.node.pin()
+		if !stands {
 			unpin(w.guards[:i])
 			return g.index, false
 		}

@@ -111,7 +111,8 @@ func (q *Queue[In, Out]) run(ctx context.Context, serve Server[In, Out]) {
 				gather.Callers(r.end(), q.Len)
 			}
 		})
-		if q.stopIfIdle() {
+		stopped := q.stopIfIdle()
+		if stopped {
 			return
 		}
 	}

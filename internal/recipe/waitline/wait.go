@@ -18,7 +18,9 @@ func (w *waiter) wait(ctx context.Context, decision Decision, line listing, plac
 		return w.awaitAny(ctx, line, place)
 	case blocker.local != nil:
 		return w.awaitLocal(ctx, blocker)
-	case w.followLocalReader(line, place):
+	}
+	following := w.followLocalReader(line, place)
+	if following {
 		return w.sleep(ctx, nil)
 	}
 	return w.awaitRemote(ctx, line, place, blocker)

@@ -249,7 +249,8 @@ func publishing(s *scene) {
 	for m := range subscription.Messages(s.ctx) {
 		require.NoError(s, m.Err)
 		require.NoError(s, subscription.Commit(s.ctx, m))
-		if got = append(got, m.Value); len(got) == 2 {
+		got = append(got, m.Value)
+		if len(got) == 2 {
 			break
 		}
 	}

@@ -126,7 +126,11 @@ type failing struct {
 
 // fails lets time pass after too many calls, or a busy loop would never see its deadline.
 func (f *failing) fails() bool {
-	if f.broken.Load() && f.calls.Add(1) > maxCalls {
+	if !f.broken.Load() {
+		return false
+	}
+	calls := f.calls.Add(1)
+	if calls > maxCalls {
 		time.Sleep(10 * time.Millisecond)
 	}
 	return f.broken.Load()

@@ -25,7 +25,8 @@ type failing struct {
 const maxCalls = 100
 
 func (f *failing) fails(method string) bool {
-	if f.calls.Add(1) > maxCalls {
+	calls := f.calls.Add(1)
+	if calls > maxCalls {
 		f.stop() // a loop without pauses would stop the simulated clock
 	}
 	return method == f.method

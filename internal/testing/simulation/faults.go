@@ -149,7 +149,8 @@ func (w *world) refuse(c *client, length time.Duration) {
 }
 
 func (w *world) outage(c *client, fault string, begin func(), noticedWithin, length time.Duration) {
-	if c.out.Swap(true) {
+	wasOut := c.out.Swap(true)
+	if wasOut {
 		return
 	}
 	w.record(c, fault, length)
@@ -165,7 +166,8 @@ func (w *world) outage(c *client, fault string, begin func(), noticedWithin, len
 
 // trap arms a fault. One that the storm leaves armed is a mere cut in the calm.
 func (w *world) trap(c *client, fault string, arm func() <-chan struct{}, andRefuse bool, length time.Duration) {
-	if c.trapped.Swap(true) {
+	wasTrapped := c.trapped.Swap(true)
+	if wasTrapped {
 		return
 	}
 	fired := arm()

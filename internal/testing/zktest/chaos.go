@@ -88,7 +88,8 @@ func (c Chaos) run(clients []*Client, quit <-chan struct{}) (injected Injected) 
 
 func (v *victim) spared() bool {
 	requests := v.Requests()
-	if v.turnsSpared++; requests < v.requestsAtStrike+spareRequests && v.turnsSpared <= spareTurns {
+	v.turnsSpared++
+	if requests < v.requestsAtStrike+spareRequests && v.turnsSpared <= spareTurns {
 		return true
 	}
 	v.requestsAtStrike, v.turnsSpared = requests, 0
