@@ -27,8 +27,8 @@ import (
 
 const (
 	// A hand-over costs a round trip, so a writer that has more to write keeps its turn a while.
-	writesPerTurn = 8
-	turnLength    = 100 * time.Millisecond
+	writesPerTurn = 32
+	turnLength    = 25 * time.Millisecond
 	// rareConflicts is how often in a row a [Writer] with Rare set is overtaken before it joins.
 	rareConflicts = 3
 )
