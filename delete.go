@@ -72,7 +72,7 @@ func (n *Nodes) deleteEventually(ctx context.Context, path string) error {
 			doomed = stat.Czxid
 		}
 		if exists && stat.Czxid == doomed {
-			err = unless(n.Delete(ctx, path, AnyVersion), ErrNoNode)
+			err = retry.Ignore(n.Delete(ctx, path, AnyVersion), ErrNoNode)
 		}
 		return err
 	})
@@ -104,7 +104,7 @@ func (n *Nodes) deleteLevel(ctx context.Context, paths []string) error {
 		var deletes []Op
 		for _, listing := range listings {
 			// A leaf that we may not read can still be ours to delete.
-			if err := unless(unless(listing.Err, ErrNoNode), ErrNoAuth); err != nil {
+			if err := retry.Ignore(listing.Err, ErrNoNode, ErrNoAuth); err != nil {
 				return err
 			}
 			for _, name := range listing.Children {

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 )
 
 // Nodes has the everyday calls on single nodes. A [Client] has them too. It is
@@ -64,7 +65,7 @@ func (n *Nodes) Get(ctx context.Context, path string) ([]byte, Stat, error) {
 // Exists returns a node's metadata, and false if there is no such node.
 func (n *Nodes) Exists(ctx context.Context, path string) (Stat, bool, error) {
 	result, err := n.readOne(ctx, StatQuery(path))
-	return result.Stat, err == nil, unless(err, ErrNoNode)
+	return result.Stat, err == nil, retry.Ignore(err, ErrNoNode)
 }
 
 // Children returns the sorted names of a node's children.
@@ -114,11 +115,4 @@ func only(results []Result, err error) (Result, error) {
 		return Result{}, err
 	}
 	return results[0], nil
-}
-
-func unless(err, harmless error) error {
-	if errors.Is(err, harmless) {
-		return nil
-	}
-	return err
 }

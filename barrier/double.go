@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/cancelled"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -52,7 +54,7 @@ func (d *Double) enter(ctx context.Context) error {
 	if d.size < 1 || d.size > MaxSize {
 		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the size must be from 1 to %d, not %d", MaxSize, d.size)
 	}
-	if err := waitline.CheckPlace(d.conn, d.path); err != nil {
+	if err := args.Check(d.conn, d.path); err != nil {
 		return err
 	}
 	idle := d.busy.TryLock()
@@ -81,9 +83,7 @@ func (d *Double) Context() context.Context {
 	if r := d.round.Load(); r != nil {
 		return r.held
 	}
-	outside, end := context.WithCancelCause(context.Background())
-	end(ErrNotEntered)
-	return outside
+	return cancelled.Context(context.Background(), ErrNotEntered)
 }
 
 // Leave gives up the member's place and waits until the rest of its round are out.

@@ -34,9 +34,9 @@ import (
 	"net/netip"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -89,7 +89,7 @@ func (g *Gate) Remove(ctx context.Context) error {
 // read refuses a node with someone's data, which opening the gate would delete.
 // Curator puts its host's address into every node.
 func (g *Gate) read(ctx context.Context) (node zkrecipes.Result, closed bool, err error) {
-	if err := waitline.CheckPlace(g.conn, g.path); err != nil {
+	if err := args.Check(g.conn, g.path); err != nil {
 		return node, false, err
 	}
 	results, err := g.conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.DataQuery(g.path))
@@ -113,7 +113,7 @@ func (g *Gate) write(ctx context.Context, op zkrecipes.Op) error {
 
 // Wait returns once the gate is open, or has been since the wait began, however briefly.
 func (g *Gate) Wait(ctx context.Context) error {
-	if err := waitline.CheckPlace(g.conn, g.path); err != nil {
+	if err := args.Check(g.conn, g.path); err != nil {
 		return zkconn.Named("wait", g.path, err)
 	}
 	watcher := zkrecipes.NewWatcher()

@@ -33,6 +33,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/nodecache"
@@ -127,16 +128,13 @@ func Open[T any](ctx context.Context, conn zkrecipes.Conn, path string, format c
 
 func (c *Config[T]) configure(options []Option[T]) error {
 	if c.conn == nil {
-		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
+		return args.ErrNilConn
 	}
 	if c.codec == nil {
 		return zkconn.Because(zkrecipes.ErrInvalidArgument, "%w", codec.ErrNil)
 	}
-	for _, apply := range options {
-		if apply == nil {
-			return zkconn.Because(zkrecipes.ErrInvalidArgument, "an option is nil")
-		}
-		apply(c)
+	if err := args.Apply(c, options); err != nil {
+		return err
 	}
 	if !c.hasDefault {
 		return nil

@@ -23,8 +23,6 @@ const (
 	// HistoryLength is how many values the history keeps.
 	HistoryLength = 20
 
-	// historyName ends like [zpath.KeepName], in case the node is also a lock's directory.
-	historyName   = "zkrecipes-history-lock-99999999999"
 	historyFormat = "config history 1"
 	idDigits      = 19
 )
@@ -34,7 +32,7 @@ const (
 // newest good one from there is in force, as it is in the running processes.
 // See also [Config.History] and [Config.Rollback].
 func WithHistory[T any]() Option[T] {
-	return func(c *Config[T]) { c.history = &history{conn: c.conn, dir: zpath.Join(c.path, historyName)} }
+	return func(c *Config[T]) { c.history = &history{conn: c.conn, dir: zpath.Join(c.path, zpath.HistoryName)} }
 }
 
 // Revision is a value that was in force.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/codec"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/cas"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -99,7 +100,7 @@ func (w Writer[T]) updateInTurn(ctx context.Context, change func(T) (T, error)) 
 	c := w.config
 	named := func(err error) error { return zkconn.Named("update config", c.path, err) }
 	if change == nil {
-		return value, named(zkconn.Because(zkrecipes.ErrInvalidArgument, "the function is nil"))
+		return value, named(args.ErrNilFunction)
 	}
 	select {
 	case c.updating <- struct{}{}:

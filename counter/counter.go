@@ -32,6 +32,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -44,7 +45,6 @@ var (
 	ErrNotCounter = zkconn.NewError("the node is not a counter", zkconn.Fatal)
 
 	errUnexpected = errors.New("the counter has another value")
-	errNilConn    = zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
 )
 
 const encodedSize = 8
@@ -108,7 +108,7 @@ type reading struct {
 // latest reads the node as the leader has it.
 func (c *Counter) latest(ctx context.Context) (reading, error) {
 	if c.conn == nil {
-		return reading{}, errNilConn
+		return reading{}, args.ErrNilConn
 	}
 	results, err := c.conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.DataQuery(c.path))
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/batch"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/cas"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -32,7 +33,7 @@ type (
 // submit lets the calls of one session share a read and a write, instead of racing for the version.
 func (c *Counter) submit(ctx context.Context, apply change) (int64, error) {
 	if c.conn == nil {
-		return 0, errNilConn
+		return 0, args.ErrNilConn
 	}
 	session, err := c.conn.Session(ctx)
 	if err != nil {

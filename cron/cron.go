@@ -30,7 +30,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/lock"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -83,7 +83,7 @@ const (
 
 // Job is safe for many goroutines, each of which counts as a process of the fleet.
 type Job struct {
-	args       waitline.Line // the connection and the path, and what was wrong with the arguments
+	place      args.Place
 	schedule   schedule
 	catchUp    CatchUp
 	reschedule bool
@@ -106,15 +106,15 @@ func Reschedule() Option { return func(j *Job) { j.reschedule = true } }
 // It may also be a name such as "@daily", or "@every 90s", counted from the Unix
 // epoch. It is in UTC unless it starts with a zone: "CRON_TZ=Europe/Berlin 30 2 * * *".
 func New(conn zkrecipes.Conn, path, schedule string, options ...Option) *Job {
-	j := &Job{args: waitline.Line{Conn: conn, Dir: path}, catchUp: Latest}
-	waitline.Configure(&j.args, j, options)
+	j := &Job{place: args.Place{Conn: conn, Dir: path}, catchUp: Latest}
+	args.Configure(&j.place, j, options)
 	var err error
 	j.schedule, err = parseSchedule(schedule)
 	if err != nil {
-		j.args.Refuse("the schedule %.80q: %v", schedule, err)
+		j.place.Refuse("the schedule %.80q: %v", schedule, err)
 	}
 	if !j.catchUp.known() {
-		j.args.Refuse("catching up is %q, %q or %q, not %q", Latest, All, None, j.catchUp)
+		j.place.Refuse("catching up is %q, %q or %q, not %q", Latest, All, None, j.catchUp)
 	}
 	return j
 }
@@ -130,13 +130,13 @@ func (c CatchUp) known() bool { return c == Latest || c == All || c == None }
 func (j *Job) Run(ctx context.Context, work func(ctx context.Context, tick Tick) error) error {
 	r, err := j.newRunner(work)
 	if err != nil {
-		return zkconn.Named("run job", j.args.Dir, err)
+		return zkconn.Named("run job", j.place.Dir, err)
 	}
 	err = persist(ctx, func() error { return r.enroll(ctx) })
 	if err == nil {
 		err = persist(ctx, func() error { return j.under(ctx, schedulerLock, r.runForever) })
 	}
-	return zkconn.Named("run job", j.args.Dir, err)
+	return zkconn.Named("run job", j.place.Dir, err)
 }
 
 // RunOnce runs the current tick, which is the last that has come due, unless
@@ -151,14 +151,14 @@ func (j *Job) RunOnce(ctx context.Context, work func(ctx context.Context, tick T
 		err = persist(ctx, func() error { return r.enroll(ctx) })
 	}
 	if err != nil {
-		return false, zkconn.Named("run job", j.args.Dir, err)
+		return false, zkconn.Named("run job", j.place.Dir, err)
 	}
 	return r.runCurrent(ctx)
 }
 
 // under runs a step under one of the job's locks. A revocation ends the step as a loss does, but not the job.
 func (j *Job) under(ctx context.Context, name string, step func(context.Context, *lock.Hold) error) error {
-	err := lock.New(j.args.Conn, zpath.Join(j.args.Dir, name)).Do(ctx, step)
+	err := lock.New(j.place.Conn, zpath.Join(j.place.Dir, name)).Do(ctx, step)
 	if errors.Is(err, lock.ErrRevoked) {
 		return zkconn.Because(zkrecipes.ErrLost, "the %s was asked to let go", name)
 	}

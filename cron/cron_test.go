@@ -298,7 +298,7 @@ func TestBadArgumentsAreRefusedBeforeAnythingIsSent(t *testing.T) {
 	}
 	for cause, err := range map[string]error{
 		`not "some"`:        cron.New(client, path, minutely, cron.WithCatchUp("some")).Run(ctx, instant),
-		"option 1 is nil":   cron.New(client, path, minutely, nil).Run(ctx, instant),
+		"option is nil":     cron.New(client, path, minutely, nil).Run(ctx, instant),
 		"connection is nil": cron.New(nil, path, minutely).Run(ctx, instant),
 		"function is nil":   cron.New(client, path, minutely).Run(ctx, nil),
 	} {

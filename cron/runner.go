@@ -9,10 +9,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/record"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/serverclock"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/lock"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -36,20 +36,20 @@ type runner struct {
 
 func (j *Job) newRunner(work func(context.Context, Tick) error) (*runner, error) {
 	if work == nil {
-		return nil, waitline.ErrNilFunction
+		return nil, args.ErrNilFunction
 	}
 	first := stored{Header: stateHeader, Schedule: j.schedule.text, CatchUp: j.catchUp, schedule: j.schedule}
-	return &runner{Job: j, conn: j.args.Conn, work: work, last: first}, j.args.Check()
+	return &runner{Job: j, conn: j.place.Conn, work: work, last: first}, j.place.Check()
 }
 
 // look returns the state and the server's time, and creates the state if it is missing.
 func (r *runner) look(ctx context.Context, watcher *zkrecipes.Watcher) (s stored, now time.Time, err error) {
 	err = retry.Do(ctx, retry.Conflict, func() (err error) {
-		now, err = serverclock.Now(ctx, r.conn, r.args.Dir)
+		now, err = serverclock.Now(ctx, r.conn, r.place.Dir)
 		if err != nil {
 			return err
 		}
-		s, err = load(ctx, r.conn, r.args.Dir, watcher)
+		s, err = load(ctx, r.conn, r.place.Dir, watcher)
 		if !errors.Is(err, zkrecipes.ErrNoNode) {
 			return err
 		}
@@ -60,7 +60,7 @@ func (r *runner) look(ctx context.Context, watcher *zkrecipes.Watcher) (s stored
 		if err := r.store(ctx, fresh); err != nil {
 			return err
 		}
-		s, err = load(ctx, r.conn, r.args.Dir, watcher)
+		s, err = load(ctx, r.conn, r.place.Dir, watcher)
 		return err
 	})
 	if err == nil {
@@ -70,7 +70,7 @@ func (r *runner) look(ctx context.Context, watcher *zkrecipes.Watcher) (s stored
 }
 
 func (r *runner) store(ctx context.Context, s stored, guards ...zkrecipes.Op) error {
-	op, err := record.Replace(zpath.Join(r.args.Dir, stateNode), s.found, s)
+	op, err := record.Replace(zpath.Join(r.place.Dir, stateNode), s.found, s)
 	if err == nil {
 		_, err = r.conn.Write(ctx, zkrecipes.Txn{Ops: append(guards, op)})
 	}
@@ -130,7 +130,7 @@ func (r *runner) runCurrent(ctx context.Context) (ran bool, err error) {
 	until := r.enrolled
 	if next := r.schedule.next(until); !next.After(time.Now()) && next.Sub(until) <= longestSleep {
 		if err := sleep(ctx, next.Sub(until), nil); err != nil {
-			return false, zkconn.Named("run job", r.args.Dir, err)
+			return false, zkconn.Named("run job", r.place.Dir, err)
 		}
 		until = next
 	}
@@ -149,7 +149,7 @@ func (r *runner) runCurrent(ctx context.Context) (ran bool, err error) {
 			err = stopped
 		}
 		ran = ran || result.ran
-		err = errors.Join(zkconn.Named("run job", r.args.Dir, err), result.err)
+		err = errors.Join(zkconn.Named("run job", r.place.Dir, err), result.err)
 		if err != nil || !result.ran || result.caughtUp {
 			return ran, err
 		}
@@ -187,7 +187,7 @@ func (r *runner) runTick(ctx context.Context, pick func(stored, time.Time) time.
 			if held.Err() != nil || ctx.Err() != nil {
 				return nil // it was cut short, and stays unfinished
 			}
-			r.conn.Logger().Error("a tick's function failed", zap.String("path", r.args.Dir), zap.Time("tick", due), zap.Error(result.err))
+			r.conn.Logger().Error("a tick's function failed", zap.String("path", r.place.Dir), zap.Time("tick", due), zap.Error(result.err))
 			run.Error = fmt.Sprintf("%.1000s", result.err.Error())
 		}
 		s, err = r.finish(ctx, hold, run)

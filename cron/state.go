@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/record"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -49,8 +49,7 @@ type State struct {
 // Read returns the state of the job at path, whatever its schedule. It writes
 // nothing. If the job has never been started, the error matches zkrecipes.ErrNoNode.
 func Read(ctx context.Context, conn zkrecipes.Conn, path string) (State, error) {
-	args := waitline.Line{Conn: conn, Dir: path}
-	if err := args.Check(); err != nil {
+	if err := args.Check(conn, path); err != nil {
 		return State{}, zkconn.Named("read job", path, err)
 	}
 	s, err := load(ctx, conn, path, nil)

@@ -33,6 +33,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/group"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/pathcache"
@@ -116,11 +117,5 @@ func (r *Registry) directories(op, service string) ([]string, error) {
 }
 
 func (r *Registry) check(op string) error {
-	if r.conn == nil {
-		return zkconn.Named(op, r.base, zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil"))
-	}
-	if err := zpath.Validate(r.base, false); err != nil {
-		return zkconn.Named(op, r.base, zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err))
-	}
-	return nil
+	return zkconn.Named(op, r.base, args.Check(r.conn, r.base))
 }

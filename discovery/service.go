@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -46,11 +47,8 @@ func WithCooldown(failures int, period time.Duration) Option {
 
 func settingsOf(options []Option) (settings, error) {
 	s := settings{failures: 3, cooldown: 10 * time.Second}
-	for _, apply := range options {
-		if apply == nil {
-			return s, zkconn.Because(zkconn.ErrInvalidArgument, "an option is nil")
-		}
-		apply(&s)
+	if err := args.Apply(&s, options); err != nil {
+		return s, err
 	}
 	if s.failures < 1 || s.cooldown <= 0 {
 		return s, zkconn.Because(zkconn.ErrInvalidArgument, "a cooldown needs at least 1 failure and a positive period, not %d and %v", s.failures, s.cooldown)

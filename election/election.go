@@ -36,6 +36,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
@@ -71,8 +72,8 @@ func WithMaxHold(longest time.Duration) Option {
 
 // New returns the election at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Election {
-	e := &Election{line: waitline.Line{Conn: conn, Dir: path, Recipe: "election"}}
-	waitline.Configure(&e.line, e, options)
+	e := &Election{line: waitline.Line{Place: args.Place{Conn: conn, Dir: path}, Recipe: "election"}}
+	args.Configure(&e.line.Place, e, options)
 	return e
 }
 
@@ -101,7 +102,7 @@ func (e *Election) Run(ctx context.Context, id string, lead func(ctx context.Con
 	line := e.line
 	line.Data = []byte(id)
 	if lead == nil {
-		return zkconn.Named("campaign", line.Dir, waitline.ErrNilFunction)
+		return zkconn.Named("campaign", line.Dir, args.ErrNilFunction)
 	}
 	var pacer retry.Pacer
 	for ctx.Err() == nil && pacer.Wait(ctx) == nil {

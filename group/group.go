@@ -25,6 +25,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -32,6 +33,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/member"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
@@ -84,19 +86,7 @@ func Permanent() Option { return func(g *Group) { g.permanent = true } }
 // New returns the group at path. It does no I/O: bad arguments fail the first call.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Group {
 	g := &Group{conn: conn, path: path}
-	if err := zpath.Validate(path, false); err != nil {
-		g.invalid = zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
-	}
-	if conn == nil {
-		g.invalid = zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
-	}
-	for _, apply := range options {
-		if apply == nil {
-			g.invalid = zkconn.Because(zkrecipes.ErrInvalidArgument, "an option is nil")
-			break
-		}
-		apply(g)
-	}
+	g.invalid = cmp.Or(args.Apply(g, options), args.Check(conn, path))
 	return g
 }
 

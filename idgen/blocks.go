@@ -7,6 +7,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/counter"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -15,8 +16,6 @@ const (
 	maxBlockSize     = 1 << 30
 	maxBlocksAtOnce  = 8
 )
-
-var errNilOption = zkconn.Because(zkrecipes.ErrInvalidArgument, "an option is nil")
 
 // Option changes a setting of [New].
 type Option func(*blocks)
@@ -31,11 +30,8 @@ func WithBlockSize(size int) Option { return func(b *blocks) { b.size = int64(si
 // are reserved but unused when the process ends are a gap. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Generator {
 	b := &blocks{counter: counter.New(conn, path), size: defaultBlockSize, atOnce: 1}
-	for _, apply := range options {
-		if apply == nil {
-			return &Generator{path: path, next: func(context.Context) (int64, error) { return 0, errNilOption }}
-		}
-		apply(b)
+	if err := args.Apply(b, options); err != nil {
+		return &Generator{path: path, next: func(context.Context) (int64, error) { return 0, err }}
 	}
 	return &Generator{path: path, next: b.next}
 }

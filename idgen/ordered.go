@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/keep"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
@@ -38,7 +39,7 @@ func (n *seriesNode) prepare(ctx context.Context, suits func(zkrecipes.Stat) err
 		return nil
 	}
 	if n.conn == nil {
-		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
+		return args.ErrNilConn
 	}
 	err := retry.Do(ctx, retry.Conflict, func() error {
 		results, err := n.conn.Read(ctx, zkrecipes.StatQuery(n.path))

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/cancelled"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -61,9 +62,7 @@ type noGrant struct{}
 var errNilHold = zkconn.Because(zkrecipes.ErrInvalidArgument, "the hold is nil")
 
 func (noGrant) Context() context.Context {
-	ctx, end := context.WithCancelCause(context.Background())
-	end(errNilHold)
-	return ctx
+	return cancelled.Context(context.Background(), errNilHold)
 }
 
 func (noGrant) Token() int64 { return 0 }

@@ -34,6 +34,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -70,8 +71,8 @@ func WithMaxHold(longest time.Duration) Option { return func(l *Lock) { l.line.S
 
 // New returns the lock at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *Lock {
-	l := &Lock{line: waitline.Line{Conn: conn, Dir: path, Recipe: "lock"}}
-	waitline.Configure(&l.line, l, options)
+	l := &Lock{line: waitline.Line{Place: args.Place{Conn: conn, Dir: path}, Recipe: "lock"}}
+	args.Configure(&l.line.Place, l, options)
 	return l
 }
 

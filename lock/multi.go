@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/cancelled"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -43,7 +45,7 @@ func (m *Multi) TryAcquire(ctx context.Context) (*MultiHold, error) {
 // Do is [Lock.Do] for all the locks.
 func (m *Multi) Do(ctx context.Context, work func(ctx context.Context, hold *MultiHold) error) error {
 	if work == nil {
-		return zkconn.Named("acquire", strings.Join(m.paths, ", "), waitline.ErrNilFunction)
+		return zkconn.Named("acquire", strings.Join(m.paths, ", "), args.ErrNilFunction)
 	}
 	hold, err := m.take(ctx, true, zkrecipes.KeepOnLoss)
 	if err != nil {
@@ -151,9 +153,7 @@ func (h *MultiHold) Release(ctx context.Context) error {
 	}
 	// Releasing the first lock looks at the lease, and so ends the context with
 	// the true cause even if a pause has delayed the timer. This does not wait.
-	ended, end := context.WithCancel(h.Context())
-	end()
-	_ = h.holds[0].Release(ended)
+	_ = h.holds[0].Release(cancelled.Context(h.Context(), nil))
 	errs := make([]error, len(h.holds))
 	var releases sync.WaitGroup
 	for i, hold := range h.holds {

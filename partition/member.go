@@ -40,7 +40,7 @@ type member struct {
 
 func (s *Set) run(ctx context.Context, name string, work func(context.Context, Part) error) error {
 	running, stop := context.WithCancelCause(ctx)
-	m := &member{Set: s, conn: s.args.Conn, name: name, plan: plan{Parts: s.parts}}
+	m := &member{Set: s, conn: s.place.Conn, name: name, plan: plan{Parts: s.parts}}
 	m.workers = &workers{set: s, name: name, work: work, life: running, fail: stop, byPart: map[int]*worker{}}
 	defer m.workers.all.Wait()
 	stop(retry.Do(running, retry.Interrupted|retry.Lost|retry.Conflict, func() error { return m.attend(running) }))
@@ -210,7 +210,7 @@ func (m *member) adopt(found zkrecipes.Result) error {
 func (m *member) replan(ctx context.Context, own *zkrecipes.OwnedNode, found zkrecipes.Result, live map[string]time.Duration) (graceEnds <-chan time.Time, err error) {
 	var now time.Time
 	if m.plan.needsClock(live) {
-		now, err = serverclock.Now(ctx, m.conn, m.args.Dir)
+		now, err = serverclock.Now(ctx, m.conn, m.place.Dir)
 		if err != nil {
 			return nil, err
 		}

@@ -35,7 +35,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/lock"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -76,7 +76,7 @@ func (p Part) Guard() zkrecipes.Op { return p.hold.Guard() }
 
 // Set is the parts at one path. It is safe for many goroutines.
 type Set struct {
-	args  waitline.Line // the connection and the path, and what was wrong with the arguments
+	place args.Place
 	parts int
 	grace time.Duration
 }
@@ -92,13 +92,13 @@ func WithGrace(period time.Duration) Option { return func(s *Set) { s.grace = pe
 // New returns the set at path, with the parts from 0 to parts-1. It does no I/O:
 // bad arguments fail the first call.
 func New(conn zkrecipes.Conn, path string, parts int, options ...Option) *Set {
-	s := &Set{args: waitline.Line{Conn: conn, Dir: path}, parts: parts}
-	waitline.Configure(&s.args, s, options)
+	s := &Set{place: args.Place{Conn: conn, Dir: path}, parts: parts}
+	args.Configure(&s.place, s, options)
 	if parts < 1 || parts > MaxParts {
-		s.args.Refuse("the number of parts must be from 1 to %d, not %d", MaxParts, parts)
+		s.place.Refuse("the number of parts must be from 1 to %d, not %d", MaxParts, parts)
 	}
 	if s.grace < 0 {
-		s.args.Refuse("the grace period %v is negative", s.grace)
+		s.place.Refuse("the grace period %v is negative", s.grace)
 	}
 	return s
 }
@@ -115,29 +115,29 @@ func New(conn zkrecipes.Conn, path string, parts int, options ...Option) *Set {
 // client. Either way it returns only after all calls of work have.
 func (s *Set) Run(ctx context.Context, name string, work func(ctx context.Context, part Part) error) error {
 	name = strings.TrimSpace(name)
-	err := s.args.Check()
+	err := s.place.Check()
 	switch {
 	case err != nil:
 	case work == nil:
-		err = waitline.ErrNilFunction
+		err = args.ErrNilFunction
 	case name == "" || len(name) > MaxNameLength || !utf8.ValidString(name):
 		err = zkconn.Because(zkrecipes.ErrInvalidArgument, "a member's name must be 1 to %d bytes of UTF-8, not %.40q", MaxNameLength, name)
 	default:
 		err = s.run(ctx, name, work)
 	}
-	return zkconn.Named("run partition", s.args.Dir, err)
+	return zkconn.Named("run partition", s.place.Dir, err)
 }
 
 // PartOf returns the index of the part that a key belongs to: the key's XXH64
 // with seed 0, modulo the number of parts. It does no I/O, and fails only if the
 // arguments of New were bad.
 func (s *Set) PartOf(key string) (int, error) {
-	if err := s.args.Check(); err != nil {
-		return 0, zkconn.Named("map key", s.args.Dir, err)
+	if err := s.place.Check(); err != nil {
+		return 0, zkconn.Named("map key", s.place.Dir, err)
 	}
 	return partOf(key, s.parts), nil
 }
 
 func partOf(key string, parts int) int { return int(xxhash.Sum64String(key) % uint64(parts)) }
 
-func (s *Set) child(name string) string { return zpath.Join(s.args.Dir, name) }
+func (s *Set) child(name string) string { return zpath.Join(s.place.Dir, name) }

@@ -142,7 +142,7 @@ func TestBadArgumentsAreRefusedBeforeAnythingIsSent(t *testing.T) {
 		"not 0":             partition.New(client, path, 0).Run(ctx, "a", idle),
 		"not 16385":         partition.New(client, path, partition.MaxParts+1).Run(ctx, "a", idle),
 		"negative":          partition.New(client, path, 4, partition.WithGrace(-1)).Run(ctx, "a", idle),
-		"option 1 is nil":   partition.New(client, path, 4, nil).Run(ctx, "a", idle),
+		"option is nil":     partition.New(client, path, 4, nil).Run(ctx, "a", idle),
 		"connection is nil": partition.New(nil, path, 4).Run(ctx, "a", idle),
 		"function is nil":   good.Run(ctx, "a", nil),
 		`not ""`:            good.Run(ctx, " ", idle),

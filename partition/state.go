@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
@@ -74,8 +75,7 @@ func (s State) Settled() bool {
 // nothing. If no member has ever run there, the error matches zkrecipes.ErrNoNode.
 func Read(ctx context.Context, conn zkrecipes.Conn, path string) (state State, err error) {
 	defer func() { err = zkconn.Named("read partition", path, err) }()
-	line := waitline.Line{Conn: conn, Dir: path}
-	if err := line.Check(); err != nil {
+	if err := args.Check(conn, path); err != nil {
 		return State{}, err
 	}
 	// A look at the plan spares loading a tree that is something else.

@@ -66,7 +66,7 @@ func (w *workers) start(index int) {
 
 // own runs a part again and again, until ctx ends or its lock cannot be had.
 func (w *workers) own(ctx context.Context, index int) error {
-	conn, path := w.set.args.Conn, w.set.lockPath(index)
+	conn, path := w.set.place.Conn, w.set.lockPath(index)
 	part := lock.New(conn, path, lock.WithData([]byte(w.name)))
 	var pacer retry.Pacer
 	for ctx.Err() == nil {

@@ -30,6 +30,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/mirror"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -56,11 +57,8 @@ type Cache struct{ mirror *mirror.Mirror[contents] }
 // Open returns a loaded cache, which needs Close. The context bounds only the loading.
 func Open(ctx context.Context, conn zkrecipes.Conn, path string, options ...Option) (*Cache, error) {
 	s := &source{path: path, prefix: prefixOf(path), depth: 1, conn: conn}
-	for _, apply := range options {
-		if apply == nil {
-			return nil, zkconn.Named("open cache", path, zkconn.Because(zkrecipes.ErrInvalidArgument, "an option is nil"))
-		}
-		apply(s)
+	if err := args.Apply(s, options); err != nil {
+		return nil, zkconn.Named("open cache", path, err)
 	}
 	if s.depth < 1 {
 		return nil, zkconn.Named("open cache", path, zkconn.Because(zkrecipes.ErrInvalidArgument, "the depth must be at least 1, not %d", s.depth))

@@ -28,6 +28,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/lock"
 )
@@ -62,8 +63,8 @@ func WithMaxHold(longest time.Duration) Option { return func(s *Side) { s.line.S
 
 // New returns the lock at path. It does no I/O.
 func New(conn zkrecipes.Conn, path string, options ...Option) *RWLock {
-	side := Side{line: waitline.Line{Conn: conn, Dir: path}}
-	waitline.Configure(&side.line, &side, options)
+	side := Side{line: waitline.Line{Place: args.Place{Conn: conn, Dir: path}}}
+	args.Configure(&side.line.Place, &side, options)
 	rw := &RWLock{reader: side, writer: side}
 	rw.reader.line.Recipe, rw.writer.line.Recipe = "read lock", "write lock"
 	rw.reader.line.Marker, rw.reader.line.Rule = waitline.Reader, readerRule

@@ -29,6 +29,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/lock"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -85,11 +86,11 @@ func WithMaxHold(longest time.Duration) Option {
 // New returns the semaphore at path. Its limit is permits, unless the path has
 // one from [Semaphore.SetLimit]. It does no I/O.
 func New(conn zkrecipes.Conn, path string, permits int, options ...Option) *Semaphore {
-	s := &Semaphore{line: waitline.Line{Conn: conn, Dir: path, Recipe: "semaphore", Marker: waitline.PermitMarker(permits), RuleForLimit: rule}}
+	s := &Semaphore{line: waitline.Line{Place: args.Place{Conn: conn, Dir: path}, Recipe: "semaphore", Marker: waitline.PermitMarker(permits), RuleForLimit: rule}}
 	if permits < 1 {
 		s.line.Refuse(tooFewPermits, permits)
 	}
-	waitline.Configure(&s.line, s, options)
+	args.Configure(&s.line.Place, s, options)
 	return s
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/renumber"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
@@ -96,7 +97,7 @@ func (a *attempt) claim(ctx context.Context, number int) (hold *waitline.Hold, e
 // wait stands in line, so that a release wakes one waiter. The line only makes
 // it fair, so its head needs no lease, and keeps its place through an outage.
 func (a *attempt) wait(ctx context.Context) (*waitline.Hold, error) {
-	line := waitline.Line{Conn: a.line.Conn, Dir: a.line.Dir, Data: a.line.Data}
+	line := waitline.Line{Place: args.Place{Conn: a.line.Conn, Dir: a.line.Dir}, Data: a.line.Data}
 	head, err := line.Take(ctx, true, zkrecipes.KeepOnLoss)
 	if err != nil {
 		return nil, err

@@ -28,6 +28,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/waitline"
 	"github.com/zkrecipes/zkrecipes/lock"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -69,11 +70,11 @@ func WithMaxHold(longest time.Duration) Option { return func(p *Pool) { p.line.S
 
 // New returns the pool at path, with the numbers from 0 to size-1. It does no I/O.
 func New(conn zkrecipes.Conn, path string, size int, options ...Option) *Pool {
-	p := &Pool{line: waitline.Line{Conn: conn, Dir: path, Recipe: "slot"}, size: size}
+	p := &Pool{line: waitline.Line{Place: args.Place{Conn: conn, Dir: path}, Recipe: "slot"}, size: size}
 	if size < 1 || size > MaxSize {
 		p.line.Refuse("the size must be from 1 to %d, not %d", MaxSize, size)
 	}
-	waitline.Configure(&p.line, p, options)
+	args.Configure(&p.line.Place, p, options)
 	return p
 }
 

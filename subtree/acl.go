@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 )
 
 // ACLOptions change what [SetACL] does.
@@ -57,7 +58,7 @@ func SetACL(ctx context.Context, conn zkrecipes.Conn, root string, acl []zkrecip
 			if err == nil {
 				changed.Add(1)
 			}
-			return unless(err, zkrecipes.ErrNoNode)
+			return retry.Ignore(err, zkrecipes.ErrNoNode)
 		})
 		tell(options.Each, node.Path)
 		return writing.Err()
@@ -85,7 +86,7 @@ func mayAdminister(ctx context.Context, conn zkrecipes.Conn, node Node, acl []zk
 	if node.Stat.Aversion > math.MaxInt32/2 {
 		wrong = 0
 	}
-	return unless(unless(setACL(ctx, conn, node.Path, acl, wrong), zkrecipes.ErrBadVersion), zkrecipes.ErrNoNode)
+	return retry.Ignore(setACL(ctx, conn, node.Path, acl, wrong), zkrecipes.ErrBadVersion, zkrecipes.ErrNoNode)
 }
 
 // sameACL ignores the order of entries.

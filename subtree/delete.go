@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -32,7 +34,7 @@ type DeleteOptions struct {
 // /zookeeper are refused.
 func Delete(ctx context.Context, conn zkrecipes.Conn, root string, options DeleteOptions) (int, error) {
 	if root == "/" || Within(root, systemDir) {
-		return 0, invalidf("%s cannot be deleted as a tree; it is the root, or the server's own", root)
+		return 0, args.Invalid("%s cannot be deleted as a tree; it is the root, or the server's own", root)
 	}
 	d := &deleter{conn: conn, root: root, options: options}
 	checked, err := d.check(ctx)
@@ -107,7 +109,7 @@ func (d *deleter) mayDeleteIn(ctx context.Context, dir string) error {
 	if errors.Is(err, zkrecipes.ErrNoAuth) {
 		return &zkrecipes.Error{Op: "delete the children of", Path: dir, Index: -1, Err: zkrecipes.ErrNoAuth}
 	}
-	return unless(err, zkrecipes.ErrNoNode)
+	return retry.Ignore(err, zkrecipes.ErrNoNode)
 }
 
 // deleteAll admits each node again, as a holder may have come since the check.

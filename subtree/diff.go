@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
+	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -28,7 +30,7 @@ type Difference struct {
 func Diff(older, newer Source) iter.Seq2[Difference, error] {
 	return func(yield func(Difference, error) bool) {
 		if older == nil || newer == nil {
-			yield(Difference{}, invalidf("a source is nil"))
+			yield(Difference{}, args.Invalid("a source is nil"))
 			return
 		}
 		left, right := newCursor(older), newCursor(newer)
@@ -110,7 +112,7 @@ func Plan(ctx context.Context, conn zkrecipes.Conn, root string, want Source) ([
 			return nil, err
 		}
 		node := absolute(d.Path, root)
-		config, _, inHistory := strings.Cut(d.Path, "/"+historyName)
+		config, _, inHistory := strings.Cut(d.Path, "/"+zpath.HistoryName)
 		switch {
 		case d.New == nil && strings.Contains(d.Path, "/."):
 		case d.New == nil && inHistory && !deleted[config]:

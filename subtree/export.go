@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 )
 
 // ExportOptions change what [Export] writes.
@@ -33,7 +34,7 @@ type Exported struct {
 // it may not read, and what it wrote until then is refused by [Import].
 func Export(ctx context.Context, conn zkrecipes.Conn, root string, w io.Writer, options ExportOptions) (done Exported, err error) {
 	if w == nil {
-		return done, invalidf("the writer is nil")
+		return done, args.Invalid("the writer is nil")
 	}
 	began := time.Now().UTC().Truncate(time.Second)
 	firstZxid, err := leaderZxid(ctx, conn)

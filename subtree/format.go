@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -93,7 +94,7 @@ type decoder struct {
 func (d *decoder) records(r io.Reader) Source {
 	return func(yield func(Record, error) bool) {
 		if r == nil {
-			yield(Record{}, invalidf("the reader is nil"))
+			yield(Record{}, args.Invalid("the reader is nil"))
 			return
 		}
 		lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -69,7 +70,7 @@ type Imported struct {
 // in a temporary file for that.
 func Import(ctx context.Context, conn zkrecipes.Conn, root string, r io.Reader, options ImportOptions) (done Imported, err error) {
 	if r == nil {
-		return done, invalidf("the reader is nil")
+		return done, args.Invalid("the reader is nil")
 	}
 	if file, ok := r.(io.ReadSeeker); ok {
 		if start, err := file.Seek(0, io.SeekCurrent); err == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -22,7 +23,7 @@ var ErrIncomplete = zkconn.NewError("an import has not finished", zkconn.State)
 // start of a program whose nodes may have been restored. It takes one round trip.
 func CheckComplete(ctx context.Context, conn zkrecipes.Conn, path string) error {
 	if conn == nil {
-		return invalidf("the connection is nil")
+		return args.ErrNilConn
 	}
 	if err := zpath.Validate(path, false); err != nil {
 		return zkconn.Named("read", path, zkconn.Because(zkrecipes.ErrInvalidPath, "%v", err))

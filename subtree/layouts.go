@@ -16,8 +16,6 @@ const (
 	snowflakeMarks = "snowflake 1"
 )
 
-const historyName = "zkrecipes-history-lock-99999999999"
-
 // knownDir returns which of those a node's data says that it is, or "".
 func knownDir(data []byte) string {
 	for _, kind := range []string{topicLog, configHistory, snowflakeMarks} {

@@ -3,9 +3,6 @@ package subtree
 import (
 	"cmp"
 	"strings"
-
-	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
 const systemDir = "/zookeeper"
@@ -47,8 +44,4 @@ func Compare(a, b string) int {
 		}
 	}
 	return len(a) - len(b)
-}
-
-func invalidf(format string, args ...any) error {
-	return zkconn.Because(zkrecipes.ErrInvalidArgument, format, args...)
 }

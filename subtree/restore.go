@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/znode"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -150,7 +151,7 @@ func (r *restorer) checkNode(ctx context.Context, record Record) error {
 
 // fillRoot brings an empty node up to the export's root. Its counters never go down.
 func (r *restorer) fillRoot(ctx context.Context, node *openNode, record Record) error {
-	node.created = creations(r.existing.Stat)
+	node.created = znode.Creations(r.existing.Stat)
 	sets, err := r.steps(node.path, "version", uint32(record.Version), uint32(r.existing.Stat.Version))
 	if err != nil {
 		return err

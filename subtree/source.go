@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/znode"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -60,12 +62,12 @@ func persistentNodes(ctx context.Context, conn zkrecipes.Conn, root string, with
 		for node, err := range Walk(ctx, conn, root, WalkOptions{Data: true, ACL: withACLs, Prune: foreign}) {
 			switch {
 			case node.Stat.EphemeralOwner != 0 && node.Depth == 0:
-				err = zkconn.Named("read", root, invalidf("the node is ephemeral"))
+				err = zkconn.Named("read", root, args.Invalid("the node is ephemeral"))
 			case node.Stat.EphemeralOwner != 0, foreign(node):
 				continue
 			case slices.Contains(node.Children, IncompleteName):
 				err = incomplete(node.Path)
-			case err == nil && masked(node.ACL):
+			case err == nil && znode.Masked(node.ACL):
 				err = zkconn.Named("get ACL", node.Path, zkconn.Because(zkrecipes.ErrNoAuth, "only a client with the admin permission sees its digests"))
 			}
 			logs.rewind(&node)
@@ -77,18 +79,15 @@ func persistentNodes(ctx context.Context, conn zkrecipes.Conn, root string, with
 }
 
 func recordOf(node Node, root string) Record {
-	return Record{Path: relative(node.Path, root), Data: node.Data, ACL: node.ACL, Version: node.Stat.Version, Creations: creations(node.Stat)}
+	return Record{Path: relative(node.Path, root), Data: node.Data, ACL: node.ACL, Version: node.Stat.Version, Creations: znode.Creations(node.Stat)}
 }
-
-// creations undoes the server's Cversion = 2 × creations − children, which may have wrapped.
-func creations(stat zkrecipes.Stat) uint32 { return uint32(stat.Cversion+stat.NumChildren) / 2 }
 
 // FromFiles reads a directory: each file is a node with its bytes as they are.
 // It follows symbolic links, and leaves out names that start with a dot.
 func FromFiles(files fs.FS) Source {
 	return func(yield func(Record, error) bool) {
 		if files == nil {
-			yield(Record{}, invalidf("the file system is nil"))
+			yield(Record{}, args.Invalid("the file system is nil"))
 			return
 		}
 		yieldFiles(files, ".", yield)
@@ -105,7 +104,7 @@ func yieldFiles(files fs.FS, name string, yield func(Record, error) bool) bool {
 		record.Directory = true
 		entries, err = fs.ReadDir(files, name)
 	case !info.Mode().IsRegular():
-		err = invalidf("%s is neither a file nor a directory", name)
+		err = args.Invalid("%s is neither a file nor a directory", name)
 	case info.Size() > maxBytes:
 		err = fmt.Errorf("%s: %w", name, zkrecipes.ErrTooLarge)
 	default:

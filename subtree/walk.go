@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 )
 
@@ -218,7 +219,7 @@ func queriesFor(steps []*step, query func(string) zkrecipes.Query) []zkrecipes.Q
 // leaderZxid has the server catch up with its leader, and returns how far they have come.
 func leaderZxid(ctx context.Context, conn zkrecipes.Conn) (int64, error) {
 	if conn == nil {
-		return 0, invalidf("the connection is nil")
+		return 0, args.ErrNilConn
 	}
 	results, err := conn.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.StatQuery("/"))
 	if err != nil {

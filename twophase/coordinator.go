@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -53,9 +54,9 @@ func (o Outcome) String() string {
 
 // Coordinator runs transactions. It is safe for many goroutines, and a path may have any number.
 type Coordinator struct {
-	store     store
-	timeout   time.Duration
-	nilOption bool
+	store   store
+	timeout time.Duration
+	invalid error // what was wrong with the options
 }
 
 // Option changes a setting of [NewCoordinator].
@@ -67,13 +68,7 @@ func WithTimeout(timeout time.Duration) Option { return func(c *Coordinator) { c
 // NewCoordinator returns a coordinator for the participants at path. It does no I/O.
 func NewCoordinator(conn zkrecipes.Conn, path string, options ...Option) *Coordinator {
 	c := &Coordinator{store: store{conn, path}, timeout: defaultTimeout}
-	for _, apply := range options {
-		if apply == nil {
-			c.nilOption = true
-			continue
-		}
-		apply(c)
-	}
+	c.invalid = args.Apply(c, options)
 	return c
 }
 
@@ -93,11 +88,8 @@ func (c *Coordinator) Run(ctx context.Context, payload []byte, participants ...s
 }
 
 func (c *Coordinator) check(participants []string) error {
-	if err := c.store.check(); err != nil {
+	if err := cmp.Or(c.store.check(), c.invalid); err != nil {
 		return err
-	}
-	if c.nilOption {
-		return zkconn.Because(zkrecipes.ErrInvalidArgument, "an option is nil")
 	}
 	if c.timeout < time.Millisecond {
 		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the timeout must be at least 1ms, not %v", c.timeout)

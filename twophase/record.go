@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -40,15 +40,7 @@ type store struct {
 	path string
 }
 
-func (s store) check() error {
-	if s.conn == nil {
-		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
-	}
-	if err := zpath.Validate(s.path, false); err != nil {
-		return zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
-	}
-	return nil
-}
+func (s store) check() error { return args.Check(s.conn, s.path) }
 
 func (s store) inbox(name string) string {
 	return zpath.Join(s.path, "participants/"+zpath.Escape(name))
@@ -125,7 +117,7 @@ func (s store) read(ctx context.Context, queries ...zkrecipes.Query) ([]zkrecipe
 		return nil, err
 	}
 	for _, result := range results {
-		err = cmp.Or(err, unless(result.Err, zkrecipes.ErrNoNode))
+		err = cmp.Or(err, retry.Ignore(result.Err, zkrecipes.ErrNoNode))
 	}
 	return results[1:], err
 }
@@ -136,13 +128,6 @@ func (s store) write(ctx context.Context, ops ...zkrecipes.Op) error {
 }
 
 func exists(node zkrecipes.Result) bool { return node.Err == nil }
-
-func unless(err, harmless error) error {
-	if errors.Is(err, harmless) {
-		return nil
-	}
-	return err
-}
 
 // rereadOn is when a step that starts from what is stored is repeated. That outlasts
 // an outage even if the client gives up on single calls, as others wait for us.
@@ -219,7 +204,7 @@ func remove(path string) zkrecipes.Op { return zkrecipes.DeleteOp(path, zkrecipe
 // acknowledge deletes the participant's vote, and the transaction if that was
 // the last. Its notice goes only afterwards, so a restart finishes the job.
 func (r *record) acknowledge(ctx context.Context, name string) error {
-	if err := unless(r.write(ctx, remove(r.vote(name))), zkrecipes.ErrNoNode); err != nil {
+	if err := retry.Ignore(r.write(ctx, remove(r.vote(name))), zkrecipes.ErrNoNode); err != nil {
 		return err
 	}
 	nodes, err := r.read(ctx, zkrecipes.ChildrenQuery(r.dir))
@@ -227,9 +212,9 @@ func (r *record) acknowledge(ctx context.Context, name string) error {
 		return err
 	}
 	if len(nodes[0].Children) == 1 {
-		if err := unless(r.write(ctx, remove(r.decision()), remove(r.dir)), zkrecipes.ErrNoNode); err != nil {
+		if err := retry.Ignore(r.write(ctx, remove(r.decision()), remove(r.dir)), zkrecipes.ErrNoNode); err != nil {
 			return err
 		}
 	}
-	return unless(r.write(ctx, remove(r.notice(name))), zkrecipes.ErrNoNode)
+	return retry.Ignore(r.write(ctx, remove(r.notice(name))), zkrecipes.ErrNoNode)
 }

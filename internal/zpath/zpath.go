@@ -129,3 +129,7 @@ const TurnsName = "zkrecipes-turns-lock-99999999999"
 // container once something is stored there. Curator and zk.Lock sort it last in
 // line, where it is in nobody's way.
 const KeepName = "zkrecipes-keep-lock-99999999999"
+
+// HistoryName is the directory below a config that has its earlier values. It ends
+// like [KeepName], in case the node is also a lock's directory.
+const HistoryName = "zkrecipes-history-lock-99999999999"

@@ -11,7 +11,9 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/zkrecipes/zkrecipes/internal/recipe/cancelled"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/znode"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -44,7 +46,7 @@ func lineStateOf(result zkconn.Result) lineState {
 	stat := result.Stat
 	return lineState{
 		seen: time.Now(), exists: !errors.Is(result.Err, zkconn.ErrNoNode), waiters: int64(stat.NumChildren),
-		issued: int64((uint32(stat.Cversion) + uint32(stat.NumChildren)) / 2),
+		issued: int64(znode.Creations(stat)),
 	}
 }
 
@@ -195,8 +197,6 @@ func (w *Writer) remove(ctx context.Context, path string) error {
 
 // dropTicket leaves the ticket's removal to the connection, without waiting for it.
 func (w *Writer) dropTicket(ctx context.Context) {
-	ended, cancel := context.WithCancel(ctx)
-	cancel()
-	_ = w.Conn.Release(ended, w.place.ticket)
+	_ = w.Conn.Release(cancelled.Context(ctx, nil), w.place.ticket)
 	w.place, w.line.waiters = nil, 0
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/follow"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -76,7 +77,7 @@ type request chan error
 // Open returns once the state is loaded. The context bounds only that.
 func Open[T any](ctx context.Context, config Config[T]) (*Mirror[T], error) {
 	if config.Conn == nil {
-		return nil, zkconn.Named("open cache", config.Path, zkconn.Because(zkconn.ErrInvalidArgument, "the connection is nil"))
+		return nil, zkconn.Named("open cache", config.Path, args.ErrNilConn)
 	}
 	m := &Mirror[T]{
 		config: config, watcher: zkrecipes.NewWatcher(), reload: true,

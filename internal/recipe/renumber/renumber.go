@@ -12,6 +12,7 @@ import (
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/znode"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -78,8 +79,7 @@ func (d Dir) restart(ctx context.Context, zxid int64) error {
 		}
 		listing, dir := results[0], results[1]
 		err = errors.Join(listing.Err, dir.Err)
-		creations := uint32(dir.Stat.Cversion+dir.Stat.NumChildren) / 2
-		if errors.Is(err, zkrecipes.ErrNoNode) || err == nil && dir.Stat.Czxid > zxid && creations < Limit {
+		if errors.Is(err, zkrecipes.ErrNoNode) || err == nil && dir.Stat.Czxid > zxid && znode.Creations(dir.Stat) < Limit {
 			return nil
 		} else if err != nil {
 			return err
@@ -112,7 +112,7 @@ func (d Dir) whyKept(dir zkrecipes.Result, children []string) string {
 	if dir.Stat.DataLength > 0 {
 		return "it has data"
 	}
-	if slices.ContainsFunc(dir.ACL, func(a zkrecipes.ACL) bool { return a.Scheme == "digest" && strings.HasSuffix(a.ID, ":x") }) {
+	if znode.Masked(dir.ACL) {
 		return "copying its ACL needs the admin permission"
 	}
 	for _, name := range children {

@@ -57,6 +57,14 @@ func kindOf(err error) Kind {
 	return 0
 }
 
+// Ignore returns nil in place of an error that matches one of the harmless ones.
+func Ignore(err error, harmless ...error) error {
+	if isAny(err, harmless...) {
+		return nil
+	}
+	return err
+}
+
 func isAny(err error, sentinels ...error) bool {
 	for _, sentinel := range sentinels {
 		if errors.Is(err, sentinel) {

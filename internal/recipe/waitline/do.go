@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
@@ -22,16 +23,13 @@ func Wrap[G, H any](public func(G) *H) func(*Hold, error) (*H, error) {
 	}
 }
 
-// ErrNilFunction refuses a call before it takes anything.
-var ErrNilFunction = zkconn.Because(zkrecipes.ErrInvalidArgument, "the function is nil")
-
 // Taker is [Line.Take], or a recipe's own way to a hold.
 type Taker func(ctx context.Context, wait bool, onLoss zkrecipes.OnLoss) (*Hold, error)
 
 // Do runs work under a hold. The node stays until work returns, even after a loss.
 func Do[H any](ctx context.Context, dir string, take Taker, public func(*Hold, error) (H, error), work func(context.Context, H) error) error {
 	if work == nil {
-		return zkconn.Named("acquire", dir, ErrNilFunction)
+		return zkconn.Named("acquire", dir, args.ErrNilFunction)
 	}
 	hold, err := take(ctx, true, zkrecipes.KeepOnLoss)
 	wrapped, err := public(hold, err)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/zkrecipestest"
 )
@@ -16,8 +17,8 @@ import (
 func TestADowngradeInsideOneScanOfAListingLetsNoWriterIn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := zkrecipestest.Connect(t)
-		writer := Line{Conn: client, Dir: "/rw", Marker: Writer}
-		reader := Line{Conn: client, Dir: "/rw", Marker: Reader}
+		writer := Line{Place: args.Place{Conn: client, Dir: "/rw"}, Marker: Writer}
+		reader := Line{Place: args.Place{Conn: client, Dir: "/rw"}, Marker: Reader}
 		write, err := writer.Acquire(t.Context())
 		require.NoError(t, err)
 

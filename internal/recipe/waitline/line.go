@@ -9,11 +9,11 @@
 package waitline
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"github.com/zkrecipes/zkrecipes"
+	"github.com/zkrecipes/zkrecipes/internal/recipe/args"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
@@ -30,8 +30,8 @@ var ErrPlaceLost = zkconn.Because(zkrecipes.ErrLost, "the contender's node is go
 
 // Line is one kind of contender in one directory.
 type Line struct {
-	Conn zkrecipes.Conn
-	Dir  string
+	args.Place
+
 	// Recipe names the line in spans. Without one, none are recorded.
 	Recipe string
 	Marker Marker
@@ -42,23 +42,6 @@ type Line struct {
 	Data         []byte
 
 	maxHold time.Duration
-	invalid error
-}
-
-// Refuse makes every call fail, for a bad argument to a constructor.
-func (l *Line) Refuse(format string, args ...any) {
-	l.invalid = zkconn.Because(zkrecipes.ErrInvalidArgument, format, args...)
-}
-
-// Configure applies a recipe's options to the target that owns the line.
-func Configure[T any, Option ~func(T)](l *Line, target T, options []Option) {
-	for i, apply := range options {
-		if apply == nil {
-			l.Refuse("option %d is nil", i+1)
-			continue
-		}
-		apply(target)
-	}
 }
 
 // Acquire waits for its turn, across sessions, until ctx ends.
@@ -91,20 +74,6 @@ func (l *Line) Seek(ctx context.Context, attempt func(context.Context, *zkrecipe
 		return Contend(ctx, l.Conn, func(session *zkrecipes.Session) (*Hold, error) { return attempt(ctx, session) })
 	})
 	return hold, zkconn.Named("acquire", l.Dir, err)
-}
-
-// Check refuses bad arguments before anything is sent.
-func (l *Line) Check() error { return cmp.Or(CheckPlace(l.Conn, l.Dir), l.invalid) }
-
-// CheckPlace refuses the two arguments that every recipe has, if they are bad.
-func CheckPlace(conn zkrecipes.Conn, path string) error {
-	if conn == nil {
-		return zkconn.Because(zkrecipes.ErrInvalidArgument, "the connection is nil")
-	}
-	if err := zpath.Validate(path, false); err != nil {
-		return zkconn.Because(zkrecipes.ErrInvalidPath, "%w", err)
-	}
-	return nil
 }
 
 // Contend repeats an attempt that lost its node or its session. An attempt that
