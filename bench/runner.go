@@ -26,7 +26,7 @@ type runner struct {
 	addrs     []string
 	etcdAddrs []string
 	proxies   map[hop]*faults.Proxy
-	janitor   *zk.Conn // makes and removes each trial's path
+	admin     *zk.Conn // makes and removes each trial's path
 	harness   harness
 	closers   []func()
 }
@@ -162,11 +162,11 @@ func (r *runner) runTrial(ctx context.Context, w *workload, p peer, s setting, d
 	if w.countsRequests() && p == ours {
 		spec.CountRequests = r.countRequests
 	}
-	if _, err := r.janitor.Create(spec.Path, nil, zk.FlagPersistent, trial.OpenACL); err != nil {
+	if _, err := r.admin.Create(spec.Path, nil, zk.FlagPersistent, trial.OpenACL); err != nil {
 		return trial.Result{}, fmt.Errorf("create %s: %w", spec.Path, err)
 	}
 	defer func() {
-		if err := realzk.RemoveTree(r.janitor, spec.Path); err != nil {
+		if err := realzk.RemoveTree(r.admin, spec.Path); err != nil {
 			fmt.Fprintf(os.Stderr, "could not remove %s: %v\n", spec.Path, err)
 		}
 	}()

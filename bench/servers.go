@@ -30,11 +30,11 @@ func (r *runner) connect(ctx context.Context) (err error) {
 		addrs, r.closers = []string{server.Addr()}, append(r.closers, server.Close)
 	}
 	r.addrs = zk.FormatServers(addrs)
-	r.janitor, err = realzk.DialStock(ctx, strings.Join(r.addrs, ","))
+	r.admin, err = realzk.DialStock(ctx, strings.Join(r.addrs, ","))
 	if err != nil {
 		return err
 	}
-	r.closers = append(r.closers, r.janitor.Close, r.harness.close, closeOwnServers)
+	r.closers = append(r.closers, r.admin.Close, r.harness.close, closeOwnServers)
 	return nil
 }
 

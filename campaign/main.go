@@ -91,7 +91,7 @@ func run(ctx context.Context, o options) (err error) {
 		return err
 	}
 	fmt.Printf("Seed %d, for %v, on ZooKeeper %s with settings %s.\n", o.seed, o.duration, realzk.Version(), describeSettings(o.settings))
-	s := &stage{options: o, dir: dir}
+	s := &testbed{options: o, dir: dir}
 	err = s.play(ctx)
 	var evidence []check.Violation
 	if o.sabotage != nil && len(s.struck) > 0 {

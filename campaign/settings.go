@@ -34,10 +34,10 @@ var (
 // drawSettings turns each on for half of the seeds, if the release has it. There
 // is at most one observer.
 func drawSettings(seed uint64) (drawn []setting) {
-	dice := rand.New(rand.NewPCG(seed, 1))
+	random := rand.New(rand.NewPCG(seed, 1))
 	for _, choices := range [][]setting{{eagerACL}, {throttle}, {observer, observerMaster}, {localSessions}} {
-		chosen := choices[dice.IntN(len(choices))]
-		if dice.IntN(2) == 0 && chosen.parts[0].Supported() {
+		chosen := choices[random.IntN(len(choices))]
+		if random.IntN(2) == 0 && chosen.parts[0].Supported() {
 			drawn = append(drawn, chosen)
 		}
 	}

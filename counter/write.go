@@ -45,38 +45,38 @@ func (c *Counter) submit(ctx context.Context, apply change) (int64, error) {
 		// Without a share of our own, a lone caller would come back to a new queue.
 		_, release := zkconn.Share[queue](session, c.key)
 		defer release()
-		s := server{Counter: c, writer: cas.Writer{Conn: c.conn, Path: c.path}}
-		s.serve(context.WithoutCancel(ctx), rounds)
+		a := applier{Counter: c, writer: cas.Writer{Conn: c.conn, Path: c.path}}
+		a.serve(context.WithoutCancel(ctx), rounds)
 	})
 }
 
-// server applies the changes of one queue.
-type server struct {
+// applier applies the changes of one queue.
+type applier struct {
 	*Counter
 	writer cas.Writer
 	found  reading
 	writes int // since the last read
 }
 
-func (s *server) serve(ctx context.Context, rounds iter.Seq[*round]) {
-	defer s.writer.Leave(ctx)
+func (a *applier) serve(ctx context.Context, rounds iter.Seq[*round]) {
+	defer a.writer.Leave(ctx)
 	for r := range rounds {
-		if err := s.attempt(r); err != nil && !errors.Is(err, cas.ErrOvertaken) {
+		if err := a.attempt(r); err != nil && !errors.Is(err, cas.ErrOvertaken) {
 			r.Fail(err)
-			s.writer.Leave(ctx)
+			a.writer.Leave(ctx)
 		}
 	}
 }
 
 // attempt works out each change's result, writes the last value and answers the calls.
-func (s *server) attempt(r *round) error {
-	if err := s.refresh(r.Context()); err != nil {
+func (a *applier) attempt(r *round) error {
+	if err := a.refresh(r.Context()); err != nil {
 		return err
 	}
 	// Callers gather during the read, so they are taken after it.
 	calls := r.Take(nil)
 	values, refusals := make([]int64, len(calls)), make([]error, len(calls))
-	value, accepted := s.found.value, false
+	value, accepted := a.found.value, false
 	for i, call := range calls {
 		values[i], refusals[i] = call.In(value)
 		if refusals[i] == nil && isText(encode(values[i])) {
@@ -88,9 +88,9 @@ func (s *server) attempt(r *round) error {
 	}
 	var err error
 	if accepted {
-		err = s.write(r.Context(), value)
+		err = a.write(r.Context(), value)
 	} else {
-		err = s.confirm(r.Context())
+		err = a.confirm(r.Context())
 	}
 	if err != nil {
 		return err
@@ -101,39 +101,39 @@ func (s *server) attempt(r *round) error {
 	return nil
 }
 
-func (s *server) refresh(ctx context.Context) error {
-	if s.writer.Current() && (s.writes < writesPerRead || s.writer.HasTurn()) {
+func (a *applier) refresh(ctx context.Context) error {
+	if a.writer.Current() && (a.writes < writesPerRead || a.writer.HasTurn()) {
 		return nil
 	}
-	results, err := s.writer.Read(ctx, zkrecipes.DataQuery(s.path))
+	results, err := a.writer.Read(ctx, zkrecipes.DataQuery(a.path))
 	if err != nil {
 		return err
 	}
-	s.writes = 0
-	s.found, err = readingOf(results[0])
-	if err != nil || !s.found.exists {
+	a.writes = 0
+	a.found, err = readingOf(results[0])
+	if err != nil || !a.found.exists {
 		return err
 	}
-	return s.writer.Keep(ctx, &s.keeper, s.found.stat)
+	return a.writer.Keep(ctx, &a.keeper, a.found.stat)
 }
 
 // confirm is for refusals that no write vouches for: the server may lag behind its leader.
-func (s *server) confirm(ctx context.Context) error {
-	latest, err := s.latest(ctx)
-	if err == nil && latest.value != s.found.value {
-		return s.writer.Overtaken()
+func (a *applier) confirm(ctx context.Context) error {
+	latest, err := a.latest(ctx)
+	if err == nil && latest.value != a.found.value {
+		return a.writer.Overtaken()
 	}
-	s.writer.Leave(ctx)
+	a.writer.Leave(ctx)
 	return err
 }
 
-func (s *server) write(ctx context.Context, value int64) error {
-	ops, version := zkrecipes.SwapOps(s.path, encode(value), s.found.stat.Version), s.found.stat.Version+1
-	if !s.found.exists {
-		ops, version = []zkrecipes.Op{zkrecipes.CreateOp(s.path, encode(value), zkrecipes.WithParents())}, 0
+func (a *applier) write(ctx context.Context, value int64) error {
+	ops, version := zkrecipes.SwapOps(a.path, encode(value), a.found.stat.Version), a.found.stat.Version+1
+	if !a.found.exists {
+		ops, version = []zkrecipes.Op{zkrecipes.CreateOp(a.path, encode(value), zkrecipes.WithParents())}, 0
 	}
-	_, err := s.writer.Swap(ctx, ops, len(ops))
-	s.found = reading{value: value, stat: zkrecipes.Stat{Version: version}, exists: true}
-	s.writes++
+	_, err := a.writer.Swap(ctx, ops, len(ops))
+	a.found = reading{value: value, stat: zkrecipes.Stat{Version: version}, exists: true}
+	a.writes++
 	return err
 }

@@ -60,9 +60,9 @@ func (s *Service) pick(choose func(*pool) Pick) (Pick, error) {
 	s.catalog.mu.RLock()
 	defer s.catalog.mu.RUnlock()
 	switch {
-	case len(s.healthy.slots) > 0:
+	case len(s.healthy.positions) > 0:
 		return choose(&s.healthy), nil
-	case len(s.enabled.slots) > 0:
+	case len(s.enabled.positions) > 0:
 		return choose(&s.enabled), nil
 	}
 	return Pick{}, cmp.Or(s.invalid, s.catalog.noInstances)
@@ -82,7 +82,7 @@ func (p *Picker) Pick() (Pick, error) { return p.service.pick(p.choose) }
 func RoundRobin(service *Service) *Picker {
 	var turn atomic.Uint64
 	turn.Store(uint64(rand.Uint32()))
-	return &Picker{service, func(p *pool) Pick { return p.slots[turn.Add(1)%uint64(len(p.slots))].pick() }}
+	return &Picker{service, func(p *pool) Pick { return p.positions[turn.Add(1)%uint64(len(p.positions))].pick() }}
 }
 
 // WeightedRandom picks at random, in proportion to the instances' weights.
@@ -98,14 +98,14 @@ func FewestInFlight(service *Service) *Picker {
 	return &Picker{service, func(p *pool) Pick {
 		mu.Lock()
 		defer mu.Unlock()
-		n := len(p.slots)
+		n := len(p.positions)
 		start, fewest := last%n+1, int64(-1)
 		for i := start; i < start+n && fewest != 0; i++ {
-			if load := p.slots[i%n].health.inFlight.Load(); fewest < 0 || load < fewest {
+			if load := p.positions[i%n].health.inFlight.Load(); fewest < 0 || load < fewest {
 				last, fewest = i%n, load
 			}
 		}
-		chosen := p.slots[last].pick()
+		chosen := p.positions[last].pick()
 		chosen.health.inFlight.Add(1)
 		chosen.counted = true
 		return chosen
@@ -127,7 +127,7 @@ func (k *KeyPicker) Pick(key string) (Pick, error) {
 	return k.service.pick(func(p *pool) Pick {
 		var best *candidate
 		var highest uint64
-		for _, c := range p.slots {
+		for _, c := range p.positions {
 			score := scramble(hash ^ c.hash)
 			if best == nil || score > highest || score == highest && c.path < best.path {
 				best, highest = c.candidate, score

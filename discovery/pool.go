@@ -11,15 +11,15 @@ type candidate struct {
 func (c *candidate) weight() int64 { return int64(max(c.Weight, 1)) }
 
 // pool is the candidates that a picker chooses among. A change costs O(log n).
-// The slots are also a binary tree, in which i has the children 2i+1 and 2i+2.
+// The positions are also a binary tree, in which i has the children 2i+1 and 2i+2.
 type pool struct {
-	slots []slot
-	index map[string]int // by path
+	positions []position
+	index     map[string]int // by path
 }
 
-type slot struct {
+type position struct {
 	*candidate
-	total int64 // the weight of this slot and all below it
+	total int64 // the weight of this position and all below it
 }
 
 // set puts the candidate in the place of the path's last one, or removes that if c is nil.
@@ -29,14 +29,14 @@ func (p *pool) set(path string, c *candidate) {
 	case c != nil && present:
 		p.place(i, c)
 	case c != nil:
-		p.slots = append(p.slots, slot{})
-		p.place(len(p.slots)-1, c)
+		p.positions = append(p.positions, position{})
+		p.place(len(p.positions)-1, c)
 	case present:
-		last := len(p.slots) - 1
-		p.place(i, p.slots[last].candidate)
-		p.addWeight(last, -p.slots[last].total)
-		p.slots[last] = slot{}
-		p.slots = p.slots[:last]
+		last := len(p.positions) - 1
+		p.place(i, p.positions[last].candidate)
+		p.addWeight(last, -p.positions[last].total)
+		p.positions[last] = position{}
+		p.positions = p.positions[:last]
 		delete(p.index, path)
 	}
 }
@@ -45,22 +45,22 @@ func (p *pool) place(i int, c *candidate) {
 	if p.index == nil {
 		p.index = map[string]int{}
 	}
-	p.slots[i].candidate, p.index[c.path] = c, i
+	p.positions[i].candidate, p.index[c.path] = c, i
 	p.addWeight(i, c.weight()+p.total(2*i+1)+p.total(2*i+2)-p.total(i))
 }
 
 func (p *pool) addWeight(i int, change int64) {
 	for ; i > 0; i = (i - 1) / 2 {
-		p.slots[i].total += change
+		p.positions[i].total += change
 	}
-	p.slots[0].total += change
+	p.positions[0].total += change
 }
 
 func (p *pool) total(i int) int64 {
-	if i >= len(p.slots) {
+	if i >= len(p.positions) {
 		return 0
 	}
-	return p.slots[i].total
+	return p.positions[i].total
 }
 
 // atWeight gives each candidate as many of the points below total(0) as it weighs.
@@ -73,7 +73,7 @@ func (p *pool) atWeight(point int64) *candidate {
 		case point < left+right:
 			i, point = 2*i+2, point-left
 		default:
-			return p.slots[i].candidate
+			return p.positions[i].candidate
 		}
 	}
 }

@@ -22,8 +22,8 @@ const (
 	// createsPerWrite keeps a transaction small enough, also with the longest paths.
 	createsPerWrite    = 128
 	startsPerRoundTrip = 32
-	// patience is how long each older process gets to act on a departure.
-	patience = 500 * time.Millisecond
+	// takeoverDelay is how long each older process gets to act on a departure.
+	takeoverDelay = 500 * time.Millisecond
 )
 
 // member is one call of Run.
@@ -43,15 +43,15 @@ func (s *Set) run(ctx context.Context, name string, work func(context.Context, P
 	m := &member{Set: s, conn: s.place.Conn, name: name, plan: plan{Parts: s.parts}}
 	m.workers = &workers{set: s, name: name, work: work, life: running, fail: stop, byPart: map[int]*worker{}}
 	defer m.workers.all.Wait()
-	stop(retry.Do(running, retry.Interrupted|retry.Lost|retry.Conflict, func() error { return m.attend(running) }))
+	stop(retry.Do(running, retry.Interrupted|retry.Lost|retry.Conflict, func() error { return m.participate(running) }))
 	if ctx.Err() != nil {
 		return zkconn.Ended(ctx)
 	}
 	return context.Cause(running)
 }
 
-// attend joins, and follows the plan for as long as the member's node stands.
-func (m *member) attend(ctx context.Context) error {
+// participate joins, and follows the plan for as long as the member's node stands.
+func (m *member) participate(ctx context.Context) error {
 	session, err := m.conn.Session(ctx)
 	if err != nil {
 		return err
@@ -172,7 +172,7 @@ func (m *member) step(ctx context.Context, own zkrecipes.Result, watcher *zkreci
 			return nil, err
 		}
 	} else if m.plan.missesDeparture(live) {
-		due = time.After(time.Duration(place) * patience)
+		due = time.After(time.Duration(place) * takeoverDelay)
 	}
 	return due, m.start(ctx, m.workers.keepOnly(m.plan.Shares[m.name].Parts), watcher)
 }

@@ -35,7 +35,7 @@ func SetACL(ctx context.Context, conn zkrecipes.Conn, root string, acl []zkrecip
 		}
 		return nil
 	}
-	checked, allowed := 0, permits{}
+	checked, allowed := 0, allowedACLs{}
 	err := each(func(node Node) error {
 		checked++
 		tell(options.Checked, node.Path)

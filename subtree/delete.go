@@ -85,7 +85,7 @@ func (d *deleter) admit(ctx context.Context, node Node, err error) error {
 }
 
 func (d *deleter) check(ctx context.Context) (count int, err error) {
-	allowed := permits{}
+	allowed := allowedACLs{}
 	for node, err := range Walk(ctx, d.conn, d.root, WalkOptions{ACL: true}) {
 		err = d.admit(ctx, node, err)
 		if err == nil && node.Depth == 0 {

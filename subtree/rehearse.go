@@ -38,11 +38,11 @@ func failedAt(err error) int {
 	return -1
 }
 
-// permits remembers the ACLs that the server has been found to let us work
+// allowedACLs remembers the ACLs that the server has been found to let us work
 // under, so that a check asks once for each ACL and not for each node.
-type permits map[string]bool
+type allowedACLs map[string]bool
 
-func (p permits) check(acl []zkrecipes.ACL, ask func() error) error {
+func (p allowedACLs) check(acl []zkrecipes.ACL, ask func() error) error {
 	key := zkrecipes.FormatACL(acl...)
 	if p[key] {
 		return nil

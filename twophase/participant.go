@@ -79,11 +79,11 @@ func (p *Participant) run(ctx context.Context) error {
 }
 
 func (p *Participant) serveTerm(ctx context.Context, term election.Term) error {
-	s := &server{
+	active := &activeParticipant{
 		Participant: p, guard: term.Guard(),
 		preparing: make(chan struct{}, maxConcurrent), finishing: make(chan struct{}, maxConcurrent),
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.dispatch(ctx, group) })
+	group.Go(func() error { return active.dispatch(ctx, group) })
 	return group.Wait()
 }

@@ -164,7 +164,7 @@ func (r *record) abort(ctx context.Context, reason string) (Outcome, error) {
 		if exists(decision) || !exists(dir) {
 			return r.outcomeOf(decision)
 		}
-		ops := append([]zkrecipes.Op{zkrecipes.CreateOp(r.decision(), text)}, r.excuse(shares)...)
+		ops := append([]zkrecipes.Op{zkrecipes.CreateOp(r.decision(), text)}, r.ackForUnbegun(shares)...)
 		if exists(coordinator) {
 			// The decision may be acknowledged and gone before the coordinator looks.
 			ops = append(ops, zkrecipes.SetOp(coordinator.Path, text, zkrecipes.AnyVersion))
@@ -176,9 +176,9 @@ func (r *record) abort(ctx context.Context, reason string) (Outcome, error) {
 	})
 }
 
-// excuse acknowledges an abort for those who never began, so that nothing piles
+// ackForUnbegun acknowledges an abort for those who never began, so that nothing piles
 // up for a participant that is away. It takes each one's vote and notice.
-func (r *record) excuse(shares []zkrecipes.Result) (ops []zkrecipes.Op) {
+func (r *record) ackForUnbegun(shares []zkrecipes.Result) (ops []zkrecipes.Op) {
 	anyBegan := false
 	for ; len(shares) > 0; shares = shares[2:] {
 		vote, notice := shares[0], shares[1]

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	completionPatience = time.Second
-	maxCompletions     = 1000
+	completionTimeout = time.Second
+	maxCompletions    = 1000
 )
 
 // completePathAt completes one argument as a node, and the others as files.
@@ -31,7 +31,7 @@ func (a *app) completePathAt(place int) cobra.CompletionFunc {
 // completePath offers the nodes that an argument could name. Directories end in a slash.
 func (a *app) completePath(typed string) ([]string, cobra.ShellCompDirective) {
 	if a.client == nil {
-		a.server.connectTimeout, a.server.noPrompt = completionPatience, true
+		a.server.connectTimeout, a.server.noPrompt = completionTimeout, true
 	}
 	if a.connect(false) != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
@@ -39,7 +39,7 @@ func (a *app) completePath(typed string) ([]string, cobra.ShellCompDirective) {
 	if typed == "" && !a.inShell {
 		typed = "/"
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), completionPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), completionTimeout)
 	defer cancel()
 	dir, start := path.Split(typed)
 	names, _ := a.client.Children(ctx, a.resolve(dir))

@@ -192,13 +192,13 @@ func askPassword(user string) ([]byte, error) {
 	return []byte(password), nil
 }
 
-// open returns a client. Unless it is patient, its requests fail in a long outage.
-func (c *connection) open(patient bool) (*zkrecipes.Client, error) {
+// open returns a client. Its requests fail in a long outage, unless they are to wait it out.
+func (c *connection) open(waitOutOutages bool) (*zkrecipes.Client, error) {
 	options, err := c.options()
 	if err != nil {
 		return nil, usagef("%w", err)
 	}
-	if !patient {
+	if !waitOutOutages {
 		options = append(options, zkrecipes.WithRetryPolicy(zkrecipes.RetryPolicy{GiveUpAfter: c.sessionTimeout}))
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), c.connectTimeout)
@@ -231,9 +231,9 @@ func isLocal(address string) bool {
 	return err == nil && parsed.Addr().IsLoopback()
 }
 
-func (a *app) connect(patient bool) (err error) {
+func (a *app) connect(waitOutOutages bool) (err error) {
 	if a.client == nil {
-		a.client, err = a.server.open(patient)
+		a.client, err = a.server.open(waitOutOutages)
 	}
 	return err
 }

@@ -54,9 +54,9 @@ func (a *app) environment() []string {
 	return env
 }
 
-func (j *job) command(inputPatience time.Duration, variables ...string) *exec.Cmd {
+func (j *job) command(inputTimeout time.Duration, variables ...string) *exec.Cmd {
 	cmd := exec.Command(j.argv[0], j.argv[1:]...)
-	cmd.WaitDelay = inputPatience // for a descendant that keeps the input open
+	cmd.WaitDelay = inputTimeout // for a descendant that keeps the input open
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = j.stdin, os.Stdout, os.Stderr
 	cmd.Env = slices.Concat(j.env, []string{"ZKR_PATH=" + j.path}, variables)
 	return cmd

@@ -20,18 +20,18 @@ import (
 
 var forwardedSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2}
 
-// guards has the process ids of those that live. Its mutex is held while one starts,
+// watchdogs has the process ids of those that live. Its mutex is held while one starts,
 // or another would inherit its pipes, and keep them open after it has died.
-var guards = struct {
+var watchdogs = struct {
 	sync.Mutex
 	live map[int]bool
 }{live: map[int]bool{}}
 
-// processes is a command with its descendants, which zkr steers through their guard.
+// processes is a command with its descendants, which zkr steers through their watchdog.
 type processes struct {
 	exited     chan int      // gets the command's status
-	gone       chan struct{} // closed when the guard has exited
-	guard      *exec.Cmd
+	gone       chan struct{} // closed when the watchdog has exited
+	watchdog   *exec.Cmd
 	orders     *os.File
 	reports    *os.File
 	group      int
@@ -46,8 +46,8 @@ func startProcesses(held context.Context, cmd *exec.Cmd, margin time.Duration) (
 	}
 	owner, err := unix.IoctlGetInt(syscall.Stdin, unix.TIOCGPGRP)
 	p := &processes{exited: make(chan int, 1), gone: make(chan struct{}), foreground: err == nil && cmd.Stdin == os.Stdin && owner == ownGroup()}
-	if err := p.startGuard(cmd); err != nil {
-		return nil, fmt.Errorf("start the command's guard: %w", err)
+	if err := p.startWatchdog(cmd); err != nil {
+		return nil, fmt.Errorf("start the command's watchdog: %w", err)
 	}
 	// Twice the margin lets zkr act first, and is still half of what the lease leaves.
 	if err := p.startCommand(held, 2*margin); err != nil {
@@ -57,7 +57,7 @@ func startProcesses(held context.Context, cmd *exec.Cmd, margin time.Duration) (
 	go p.beat(held, margin/2)
 	go func() {
 		status, err := p.report()
-		if err != nil { // the guard was killed, and end kills the command
+		if err != nil { // the watchdog was killed, and end kills the command
 			status = 128 + int(syscall.SIGKILL)
 		}
 		p.exited <- status
@@ -65,15 +65,15 @@ func startProcesses(held context.Context, cmd *exec.Cmd, margin time.Duration) (
 	return p, nil
 }
 
-// startGuard passes its pipes under the numbers that they have here, so that the
+// startWatchdog passes its pipes under the numbers that they have here, so that the
 // command still gets any descriptor 3 and 4 that zkr was given.
-func (p *processes) startGuard(cmd *exec.Cmd) error {
+func (p *processes) startWatchdog(cmd *exec.Cmd) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	guards.Lock()
-	defer guards.Unlock()
+	watchdogs.Lock()
+	defer watchdogs.Unlock()
 	var orders, reports [2]int
 	if err := syscall.Pipe(orders[:]); err != nil {
 		return err
@@ -86,20 +86,20 @@ func (p *processes) startGuard(cmd *exec.Cmd) error {
 	defer syscall.Close(reports[1])
 	p.reports = privateFile(reports[0])
 
-	p.guard = exec.Command(self, append([]string{guardArgument, strconv.Itoa(orders[0]), strconv.Itoa(reports[1])}, cmd.Args...)...)
-	p.guard.Stdin, p.guard.Stdout, p.guard.Stderr = cmd.Stdin, cmd.Stdout, cmd.Stderr
-	p.guard.Env, p.guard.WaitDelay = cmd.Env, cmd.WaitDelay
-	p.guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of what hits our group
-	if err := p.guard.Start(); err != nil {
+	p.watchdog = exec.Command(self, append([]string{watchdogArgument, strconv.Itoa(orders[0]), strconv.Itoa(reports[1])}, cmd.Args...)...)
+	p.watchdog.Stdin, p.watchdog.Stdout, p.watchdog.Stderr = cmd.Stdin, cmd.Stdout, cmd.Stderr
+	p.watchdog.Env, p.watchdog.WaitDelay = cmd.Env, cmd.WaitDelay
+	p.watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of what hits our group
+	if err := p.watchdog.Start(); err != nil {
 		return err
 	}
-	guards.live[p.guard.Process.Pid] = true
+	watchdogs.live[p.watchdog.Process.Pid] = true
 	go func() {
 		defer close(p.gone)
-		_ = p.guard.Wait()
-		guards.Lock()
-		defer guards.Unlock()
-		delete(guards.live, p.guard.Process.Pid)
+		_ = p.watchdog.Wait()
+		watchdogs.Lock()
+		defer watchdogs.Unlock()
+		delete(watchdogs.live, p.watchdog.Process.Pid)
 	}()
 	return nil
 }
@@ -110,15 +110,15 @@ func privateFile(fd int) *os.File {
 	return os.NewFile(uintptr(fd), "pipe")
 }
 
-// startCommand looks at the hold once the guard is up, which can take long on a busy machine.
-func (p *processes) startCommand(held context.Context, patience time.Duration) error {
+// startCommand looks at the hold once the watchdog is up, which can take long on a busy machine.
+func (p *processes) startCommand(held context.Context, maxSilence time.Duration) error {
 	if _, err := p.report(); err != nil {
 		return err
 	}
 	if err := held.Err(); err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintln(p.orders, int64(patience), p.foreground); err != nil {
+	if _, err := fmt.Fprintln(p.orders, int64(maxSilence), p.foreground); err != nil {
 		return err
 	}
 	pid, err := p.report()
@@ -131,7 +131,7 @@ func (p *processes) startCommand(held context.Context, patience time.Duration) e
 
 func (p *processes) report() (number int, err error) {
 	if _, err := fmt.Fscanln(p.reports, &number); err != nil {
-		return 0, fmt.Errorf("its guard is gone: %w", err)
+		return 0, fmt.Errorf("its watchdog is gone: %w", err)
 	}
 	return number, nil
 }
@@ -154,11 +154,11 @@ func ownGroup() int {
 
 func (p *processes) signal(s os.Signal) { _ = syscall.Kill(-p.group, s.(syscall.Signal)) }
 
-// killOrphans spares the guards of other commands.
+// killOrphans spares the watchdogs of other commands.
 func (p *processes) killOrphans() int {
-	guards.Lock()
-	defer guards.Unlock()
-	return signalDescendants(p.group, syscall.SIGKILL, slices.Collect(maps.Keys(guards.live))...).reached
+	watchdogs.Lock()
+	defer watchdogs.Unlock()
+	return signalDescendants(p.group, syscall.SIGKILL, slices.Collect(maps.Keys(watchdogs.live))...).reached
 }
 
 // end asks all of them to stop, and kills those that are left at the deadline.
@@ -173,8 +173,8 @@ func (p *processes) end(deadline <-chan struct{}) {
 	_ = p.orders.Close()
 	<-p.gone
 	_ = p.reports.Close()
-	if !p.guard.ProcessState.Success() && p.group != 0 {
-		// Someone killed the guard, so its children have become ours.
+	if !p.watchdog.ProcessState.Success() && p.group != 0 {
+		// Someone killed the watchdog, so its children have become ours.
 		for p.killOrphans() > 0 {
 			time.Sleep(pollInterval)
 		}

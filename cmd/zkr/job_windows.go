@@ -25,7 +25,7 @@ type processes struct {
 	running sync.WaitGroup
 }
 
-func runAsGuard() bool { return false }
+func runAsWatchdog() bool { return false }
 
 func startProcesses(held context.Context, cmd *exec.Cmd, _ time.Duration) (*processes, error) {
 	if err := held.Err(); err != nil {

@@ -33,7 +33,7 @@ type app struct {
 }
 
 func main() {
-	if runAsGuard() {
+	if runAsWatchdog() {
 		return
 	}
 	a := &app{output: newOutput(os.Stdout, os.Stderr), stdin: os.Stdin, dir: "/"}

@@ -85,7 +85,7 @@ func (a *app) stat(ctx context.Context, path string) (zkrecipes.Stat, error) {
 	return results[0].Stat, results[0].Err
 }
 
-// existing guards a command that would take a mistyped path for an empty recipe.
+// existing wraps a command that would take a mistyped path for an empty recipe.
 func (a *app) existing(run action) action {
 	return func(ctx context.Context, path string, args []string) error {
 		results, err := a.client.Read(ctx, zkrecipes.SyncQuery(), zkrecipes.StatQuery(path))

@@ -31,7 +31,7 @@ func main() {
 type worker struct {
 	name   string
 	client *zkrecipes.Client
-	cable  *cable
+	link   *link
 	log    *log.Logger
 }
 
@@ -50,7 +50,7 @@ func run(servers string, out io.Writer) error {
 
 	var workers []*worker
 	for _, name := range []string{"a", "b", "c"} {
-		w := &worker{name: "worker-" + name, cable: newCable(), log: logger}
+		w := &worker{name: "worker-" + name, link: newLink(), log: logger}
 		if err := w.connect(ctx, servers); err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ func run(servers string, out io.Writer) error {
 			return context.Cause(ctx)
 		}
 		for _, w := range workers {
-			if w.cable.isCut() {
+			if w.link.isCut() {
 				continue
 			}
 			if err := w.bill(ctx); err != nil {
@@ -84,7 +84,7 @@ func run(servers string, out io.Writer) error {
 		}
 		if round == 0 {
 			logger.Printf("cutting %s off", leader.name)
-			leader.cable.cut()
+			leader.link.cut()
 		}
 	}
 	return nil
@@ -94,7 +94,7 @@ func (w *worker) connect(ctx context.Context, servers string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	w.client, err = zkrecipes.Connect(ctx, servers,
-		zkrecipes.WithSessionTimeout(2*time.Second), zkrecipes.WithDialer(w.cable.dial))
+		zkrecipes.WithSessionTimeout(2*time.Second), zkrecipes.WithDialer(w.link.dial))
 	return err
 }
 

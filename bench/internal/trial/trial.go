@@ -160,7 +160,12 @@ func (t *Trial) loop(ctx context.Context, operationOf func(caller int) Operation
 				}
 				continue
 			}
-			if sinceBegan := t.Sample(start).Sub(*began.Load()); sinceBegan < t.Duration || took.CompareAndSwap(0, int64(sinceBegan)) {
+			sinceBegan := t.Sample(start).Sub(*began.Load())
+			counts := sinceBegan < t.Duration
+			if !counts {
+				counts = took.CompareAndSwap(0, int64(sinceBegan))
+			}
+			if counts {
 				t.Count(1)
 			}
 		}

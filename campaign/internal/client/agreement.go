@@ -15,7 +15,7 @@ import (
 
 func startBarriers(p *process) {
 	w := p.workload("barrier", history.Busy)
-	w.patient = true
+	w.neverCutShort = true
 	member := barrier.NewDouble(w.conn, w.path(), history.Processes)
 	w.repeat(1, func(ctx context.Context) {
 		wait := history.Event{Kind: history.Pass, Key: w.path(), Limit: history.Processes}
@@ -37,7 +37,7 @@ func startBarriers(p *process) {
 				g.defect("a waiter passed a closed gate")
 			}
 		})
-		sleep(ctx, g.dice.upTo(2*beat))
+		sleep(ctx, g.random.upTo(2*beat))
 		opening.Store(true)
 		g.insist(ctx, gate.Remove)
 		waiter.Wait()
@@ -58,7 +58,7 @@ func startTransactions(p *process) {
 	}
 	participant := twophase.NewParticipant(w.conn, w.path(), names[p.index], twophase.Handlers{
 		Prepare: func(_ context.Context, t twophase.Transaction) error {
-			if w.dice.oneIn(15) {
+			if w.random.oneIn(15) {
 				return errors.Join(did(history.Vote, t, 0), errors.New("no"))
 			}
 			return did(history.Vote, t, history.Yes)

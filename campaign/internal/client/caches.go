@@ -24,7 +24,7 @@ func (w workload) converge(change func(context.Context, workload), agrees func(c
 	writer := w
 	writer.optional = true
 	w.repeat(1, func(ctx context.Context) {
-		if w.weather.isStormy() {
+		if w.faultState.isStormy() {
 			change(ctx, writer)
 			return
 		}
@@ -47,7 +47,7 @@ func (w workload) churn(ctx context.Context, path string) {
 	create, set := zkrecipes.CreateOp(path, data), zkrecipes.SetOp(path, data, zkrecipes.AnyVersion)
 	ops := []zkrecipes.Op{create, create, set, set, zkrecipes.DeleteOp(path, zkrecipes.AnyVersion)}
 	w.try(ctx, func(ctx context.Context) error {
-		_, err := w.conn.Transact(ctx, ops[w.dice.below(len(ops))])
+		_, err := w.conn.Transact(ctx, ops[w.random.below(len(ops))])
 		return err
 	}, zkrecipes.ErrNodeExists, zkrecipes.ErrNoNode, zkrecipes.ErrNotEmpty)
 }
@@ -123,7 +123,7 @@ func startPathCache(p *process) {
 		}
 	})
 	w.converge(func(ctx context.Context, w workload) {
-		w.churn(ctx, root+"/"+names[w.dice.below(len(names))])
+		w.churn(ctx, root+"/"+names[w.random.below(len(names))])
 	}, func(ctx context.Context) (bool, error) {
 		truth, cached := map[string]state{}, map[string]state{}
 		for _, name := range names {

@@ -44,11 +44,11 @@ func startPartition(p *process) {
 	w.optional = true // a member may rightly get no new part
 	set := partition.New(w.conn, w.path(), parts, partition.WithGrace(time.Duration(p.index)*2*beat))
 	p.working.start(func(life context.Context) {
-		for sleep(life, w.dice.upTo(5*beat)) {
+		for sleep(life, w.random.upTo(5*beat)) {
 			ctx, leave := context.WithCancel(life)
 			p.working.start(func(context.Context) {
 				// Stays grow with the calm, or on a slow machine no reader would see the fleet settled.
-				for sleep(ctx, w.dice.upTo(2*time.Second)+w.weather.calmFor()) && w.weather.isStormy() {
+				for sleep(ctx, w.random.upTo(2*time.Second)+w.faultState.calmFor()) && w.faultState.isStormy() {
 				}
 				leave()
 			})
@@ -104,13 +104,13 @@ func startCron(p *process) {
 				kind = history.RepeatedTick
 			}
 			w.note(history.Event{Kind: kind, Key: w.path(), Value: tick.Time.Unix(), Order: tick.Token(), Start: now, End: now})
-			w.holder(w.path(), 1, w.dice.oneIn(2)).keep(held, tick)
-			if w.dice.oneIn(2) {
+			w.holder(w.path(), 1, w.random.oneIn(2)).keep(held, tick)
+			if w.random.oneIn(2) {
 				stop()
 			}
 			return held.Err()
 		}
-		if w.dice.oneIn(3) {
+		if w.random.oneIn(3) {
 			_, err := job.RunOnce(ctx, run)
 			w.outcome(err, zkrecipes.ErrLost)
 			return

@@ -113,7 +113,7 @@ func startFirstLock(p *process) {
 		case <-take(history.Idle):
 			return nil
 		case <-ctx.Done():
-			return fmt.Errorf("the idle session got no lock in %v", patience)
+			return fmt.Errorf("the idle session got no lock in %v", healedTimeout)
 		}
 	}
 	p.rivalLock = func() { take(history.OtherSteady) }
@@ -121,7 +121,7 @@ func startFirstLock(p *process) {
 
 func (h holder) contend(workers int, l locker) {
 	h.repeat(workers, func(ctx context.Context) {
-		if h.dice.oneIn(2) {
+		if h.random.oneIn(2) {
 			h.outcome(l.Do(ctx, func(ctx context.Context, hold *lock.Hold) error {
 				h.keep(ctx, hold)
 				return nil
@@ -129,7 +129,7 @@ func (h holder) contend(workers int, l locker) {
 			return
 		}
 		acquire := l.Acquire
-		if h.dice.oneIn(10) {
+		if h.random.oneIn(10) {
 			acquire = l.TryAcquire
 		}
 		waiting, cancel := h.waiting(ctx)
@@ -142,16 +142,16 @@ func (h holder) contend(workers int, l locker) {
 
 // waiting bounds a wait, so that some contenders leave from the middle of the line.
 func (h holder) waiting(ctx context.Context) (context.Context, context.CancelFunc) {
-	if h.mixed && h.dice.oneIn(4) {
-		return context.WithTimeout(ctx, h.dice.upTo(beat))
+	if h.mixed && h.random.oneIn(4) {
+		return context.WithTimeout(ctx, h.random.upTo(beat))
 	}
-	return h.impatient(ctx)
+	return h.maybeCutShort(ctx)
 }
 
 func (h holder) keepAndRelease(ctx context.Context, hold *lock.Hold) {
 	h.keep(hold.Context(), hold)
 	h.outcome(hold.Release(ctx))
-	if h.dice.oneIn(10) {
+	if h.random.oneIn(10) {
 		h.writeGuarded(history.Late, hold)
 	}
 }
@@ -161,12 +161,12 @@ func (h holder) keep(held context.Context, f fence) (lastSeen history.Time) {
 	h.rules.Value, h.rules.Node = f.Token(), f.Guard().Path
 	var linger time.Duration
 	if h.mixed {
-		linger, h.long = h.dice.upTo(dwell), h.dice.oneIn(50)
+		linger, h.long = h.random.upTo(dwell), h.random.oneIn(50)
 	}
 	// A write that is not waited for may still be in flight at the release.
-	if h.dice.oneIn(4) {
+	if h.random.oneIn(4) {
 		h.working.start(func(context.Context) { h.writeGuarded(history.Guarded, f) })
-		linger = h.dice.upTo(2 * time.Millisecond)
+		linger = h.random.upTo(2 * time.Millisecond)
 	}
 	// After a pause it writes first, like a program that had just checked its context.
 	// The first tries may fail with the session, which says nothing of the guard.
@@ -192,7 +192,7 @@ func (h holder) observe(held context.Context, linger time.Duration, afterPause f
 	hold.Start = cmp.Or(hold.Start, now)
 	for held.Err() == nil {
 		hold.End = now
-		if stood && !h.lasting && (!h.long || !h.weather.isStormy()) {
+		if stood && !h.lasting && (!h.long || !h.faultState.isStormy()) {
 			break
 		}
 		stood = true
@@ -215,7 +215,7 @@ func (h holder) writeGuarded(kind history.Kind, f fence) history.Outcome {
 	}
 	through := h.workload
 	through.name, through.optional = "guarded-write", true
-	if h.long && h.dice.oneIn(2) {
+	if h.long && h.random.oneIn(2) {
 		through.conn = h.sessions[history.Busy]
 	}
 	write := history.Event{Kind: kind, Key: h.rules.Key, Node: f.Guard().Path, Value: f.Token()}

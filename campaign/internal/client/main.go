@@ -22,16 +22,16 @@ import (
 	"github.com/zkrecipes/zkrecipes/campaign/internal/history"
 )
 
-// patience is how long anything may take once all faults have healed.
-const patience = time.Minute
+// healedTimeout is how long anything may take once all faults have healed.
+const healedTimeout = time.Minute
 
 type process struct {
 	*recorder
-	dice     *dice
-	weather  weather
-	sessions [history.Sessions]*zkrecipes.Client
+	random     *random
+	faultState faultState
+	sessions   [history.Sessions]*zkrecipes.Client
 	// working ends with the command Stop, and listening with Leave.
-	working, listening crew
+	working, listening taskGroup
 	drains             []func(context.Context) error
 	firstLock          func(context.Context) error
 	rivalLock          func()
@@ -39,16 +39,16 @@ type process struct {
 	idleGoroutines int
 }
 
-// crew is goroutines that end together.
-type crew struct {
+// taskGroup is goroutines that end together.
+type taskGroup struct {
 	life    context.Context
 	cancel  context.CancelFunc
 	members sync.WaitGroup
 }
 
-func (c *crew) start(work func(context.Context)) { c.members.Go(func() { work(c.life) }) }
+func (c *taskGroup) start(work func(context.Context)) { c.members.Go(func() { work(c.life) }) }
 
-func (c *crew) stop() {
+func (c *taskGroup) stop() {
 	c.cancel()
 	c.members.Wait()
 }
@@ -59,7 +59,7 @@ func main() {
 	stockLock := flag.Bool("stock-lock", false, "also run the stock driver's zk.Lock")
 	flag.Parse()
 
-	p := &process{recorder: newRecorder(*index, os.Stdout), dice: newDice(*seed, *index)}
+	p := &process{recorder: newRecorder(*index, os.Stdout), random: newRandom(*seed, *index)}
 	ownGoroutines := goleak.IgnoreCurrent()
 	p.working.life, p.working.cancel = context.WithCancel(context.Background())
 	p.listening.life, p.listening.cancel = context.WithCancel(context.Background())
@@ -91,7 +91,7 @@ func must(err error) {
 }
 
 func (p *process) connect(servers []string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), healedTimeout)
 	defer cancel()
 	config := zap.NewDevelopmentConfig()
 	config.Level.SetLevel(zap.InfoLevel)
@@ -106,14 +106,14 @@ func (p *process) connect(servers []string) error {
 }
 
 func (p *process) obey(command history.Command) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), healedTimeout)
 	defer cancel()
 	switch command {
 	case history.Storm:
-		p.weather.change(true)
+		p.faultState.change(true)
 	case history.Calm:
-		p.weather.change(false)
-		return p.weather.awaitProgress(ctx)
+		p.faultState.change(false)
+		return p.faultState.awaitProgress(ctx)
 	case history.FirstLock:
 		return p.firstLock(ctx)
 	case history.Rival:

@@ -28,7 +28,7 @@ func startGroup(p *process) {
 		}
 	})
 	w.converge(func(ctx context.Context, w workload) {
-		if !w.dice.oneIn(4) {
+		if !w.random.oneIn(4) {
 			latest = fmt.Sprint(p.serial())
 			w.try(ctx, func(ctx context.Context) error { return resident.Update(ctx, []byte(latest)) })
 			return

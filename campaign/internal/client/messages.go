@@ -37,11 +37,11 @@ func startQueue(p *process) {
 	sender := p.workload("queue-send", history.Busy)
 	sender.repeat(1, func(ctx context.Context) {
 		put := history.Event{Kind: history.Put, Key: queuePath, Value: p.serial()}
-		if p.dice.oneIn(2) {
-			put.Delay = p.dice.upTo(time.Second)
+		if p.random.oneIn(2) {
+			put.Delay = p.random.upTo(time.Second)
 		}
 		sender.call(ctx, put, func(ctx context.Context, _ *history.Event) error {
-			return q.Send(ctx, put.Value, queue.After(put.Delay), queue.Priority(p.dice.below(3)-1))
+			return q.Send(ctx, put.Value, queue.After(put.Delay), queue.Priority(p.random.below(3)-1))
 		})
 	})
 	producer.drainUntil(func(ctx context.Context) (bool, error) {
@@ -50,16 +50,16 @@ func startQueue(p *process) {
 	})
 
 	taker := p.workload("queue-take", history.Busy)
-	taker.weather.succeeded(taker.name, 0)
+	taker.faultState.succeeded(taker.name, 0)
 	taker.listening.start(func(ctx context.Context) { taker.take(ctx, q, false) })
 
 	// It may be last in line for good, as the others keep the queue empty.
-	hoarder := p.workload("queue-long-claim", history.OtherSteady)
-	hoarder.optional = true
-	hoarder.listening.start(func(ctx context.Context) { hoarder.take(ctx, hoarder.queue(), true) })
+	slowConsumer := p.workload("queue-long-claim", history.OtherSteady)
+	slowConsumer.optional = true
+	slowConsumer.listening.start(func(ctx context.Context) { slowConsumer.take(ctx, slowConsumer.queue(), true) })
 
 	consumer := p.workload("queue-consume", history.Busy)
-	consumer.weather.succeeded(consumer.name, 0)
+	consumer.faultState.succeeded(consumer.name, 0)
 	consumer.listening.start(func(ctx context.Context) {
 		began := history.Now()
 		consumer.outcome(q.Consume(ctx, func(claim context.Context, item int64) error {
@@ -67,7 +67,7 @@ func startQueue(p *process) {
 			now := history.Now()
 			consumer.note(history.Event{Kind: history.Take, Key: queuePath, Value: item, Start: began, End: now})
 			consumer.record(history.Event{Kind: history.Ack, Key: queuePath, Value: item, Start: now, End: now, Outcome: history.Unknown})
-			consumer.weather.succeeded(consumer.name, now)
+			consumer.faultState.succeeded(consumer.name, now)
 			consumer.observeClaim(claim, item, false)
 			consumer.giveWay()
 			return nil
@@ -78,7 +78,7 @@ func startQueue(p *process) {
 // giveWay leaves items for slower consumers. The queue promises them no share,
 // and on a slow machine they would otherwise look stuck.
 func (w workload) giveWay() {
-	if w.weather.awaitsOthers(w.name) {
+	if w.faultState.awaitsOthers(w.name) {
 		sleep(w.working.life, history.SessionTimeout)
 	}
 }
@@ -103,7 +103,7 @@ func (w workload) take(ctx context.Context, q *queue.Queue[int64], long bool) {
 			continue
 		}
 		w.observeClaim(delivery.Context(), delivery.Value, long)
-		if !w.dice.oneIn(20) {
+		if !w.random.oneIn(20) {
 			w.call(ctx, history.Event{Kind: history.Ack, Key: queuePath, Value: delivery.Value},
 				func(ctx context.Context, _ *history.Event) error { return delivery.Ack(ctx) }, zkrecipes.ErrLost)
 		}
@@ -119,7 +119,7 @@ func startTopic(p *process) {
 
 	var received atomic.Int64 // the offset after the newest message
 	subscriber := p.workload("subscribe", history.Busy)
-	subscriber.weather.succeeded(subscriber.name, 0)
+	subscriber.faultState.succeeded(subscriber.name, 0)
 	subscriber.listening.start(func(ctx context.Context) {
 		for ctx.Err() == nil {
 			subscriber.subscribe(ctx, topic, &received)
@@ -144,7 +144,7 @@ func (w workload) subscribe(ctx context.Context, topic *pubsub.Topic[int64], rec
 		now := history.Now()
 		w.note(history.Event{Kind: history.Receive, Key: topicPath, Value: message.Value, Start: now, End: now})
 		received.Store(int64(message.Offset) + 1)
-		if w.dice.oneIn(100) {
+		if w.random.oneIn(100) {
 			w.insist(ctx, func(ctx context.Context) error { return subscription.Commit(ctx, message) })
 			return
 		}

@@ -54,7 +54,7 @@ func (h holder) contendAndDowngrade(both *rwlock.RWLock) {
 		}
 		lastSeen := h.keep(write.Context(), write)
 
-		switching, cancel := h.impatient(ctx)
+		switching, cancel := h.maybeCutShort(ctx)
 		defer cancel()
 		read, err := both.Downgrade(switching, write)
 		if h.outcome(err, zkrecipes.ErrLost) != history.OK {
@@ -72,18 +72,18 @@ func (h holder) contendAndDowngrade(both *rwlock.RWLock) {
 func (w workload) operate(contenders func(context.Context) ([]lock.Contender, error)) {
 	dir := w.path()
 	w.name += "-operator"
-	w.optional, w.patient = true, true
+	w.optional, w.neverCutShort = true, true
 	w.working.start(func(ctx context.Context) {
-		for sleep(ctx, w.dice.upTo(8*beat)) {
-			if w.weather.awaitsOthers(w.name) {
+		for sleep(ctx, w.random.upTo(8*beat)) {
+			if w.faultState.awaitsOthers(w.name) {
 				continue // on a busy machine, no waiter would reach the front before its deletion
 			}
 			line, err := contenders(ctx)
 			if w.outcome(err) != history.OK || len(line) == 0 {
 				continue
 			}
-			place := w.dice.below(len(line))
-			if w.dice.oneIn(3) {
+			place := w.random.below(len(line))
+			if w.random.oneIn(3) {
 				place = 0
 			}
 			w.deleteContender(ctx, dir, line[place], line[:place])

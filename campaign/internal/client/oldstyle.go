@@ -23,7 +23,7 @@ func (h holder) contendOldStyle(marker string) {
 		if h.outcome(err) == history.OK && h.awaitFront(ctx, node) {
 			hold := h.rules
 			hold.Node, hold.Start = node, history.Now()
-			time.Sleep(h.dice.upTo(dwell))
+			time.Sleep(h.random.upTo(dwell))
 			hold.End = history.Now()
 			if h.outcome(h.conn.Delete(lasting, node, zkrecipes.AnyVersion), zkrecipes.ErrNoNode) == history.OK {
 				h.note(hold)

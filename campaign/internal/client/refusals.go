@@ -31,7 +31,7 @@ func startRefusals(p *process) {
 				w.defect("%s: a forbidden write was acknowledged", w.name)
 			}
 			if write.Outcome == history.Refused {
-				w.weather.succeeded(w.name, write.Start)
+				w.faultState.succeeded(w.name, write.Start)
 			}
 		})
 	}
@@ -41,7 +41,7 @@ func startRefusals(p *process) {
 // and not in a transaction, which no server checks eagerly.
 func (w workload) writeForbidden(ctx context.Context, _ *history.Event) error {
 	op := zkrecipes.SetOp(readOnlyNode, nil, zkrecipes.AnyVersion)
-	if w.dice.oneIn(2) {
+	if w.random.oneIn(2) {
 		op = zkrecipes.CreateOp(readOnlyNode+"/child", nil)
 	}
 	_, err := w.conn.Write(ctx, zkrecipes.Txn{Ops: []zkrecipes.Op{op}, Repeatable: true})

@@ -29,14 +29,14 @@ func startStockLock(p *process, servers []string) {
 	for i := range 4 * history.Processes {
 		path := fmt.Sprint(w.path(), "-", i)
 		p.working.start(func(ctx context.Context) {
-			for sleep(ctx, p.dice.upTo(2*beat)) {
+			for sleep(ctx, p.random.upTo(2*beat)) {
 				stock := zk.NewLock(conn, path, zk.WorldACL(zk.PermAll))
 				if stock.Lock() != nil {
 					continue
 				}
 				before, now := expiries.Load(), history.Now()
 				hold := history.Event{Kind: history.Hold, Key: path, Limit: 1, Start: now, End: now}
-				for ; expiries.Load() == before && p.weather.isStormy() && sleep(ctx, heartbeat); now = history.Now() {
+				for ; expiries.Load() == before && p.faultState.isStormy() && sleep(ctx, heartbeat); now = history.Now() {
 					hold.End = now
 				}
 				w.note(hold)

@@ -27,10 +27,10 @@ var workloads = []func(*process){
 // workload is one recipe's share of a process.
 type workload struct {
 	*process
-	name     string
-	conn     *zkrecipes.Client
-	optional bool // its calls are no sign of progress
-	patient  bool // its calls are never cut short
+	name          string
+	conn          *zkrecipes.Client
+	optional      bool // its calls are no sign of progress
+	neverCutShort bool
 }
 
 func (p *process) workload(name string, session int) workload {
@@ -42,7 +42,7 @@ func (w workload) path() string { return "/recipes/" + w.name }
 
 // repeat runs step once a beat on each worker, and expects progress after each fault.
 func (w workload) repeat(workers int, step func(context.Context)) {
-	w.weather.succeeded(w.name, 0)
+	w.faultState.succeeded(w.name, 0)
 	for range workers {
 		w.working.start(func(ctx context.Context) {
 			for sleep(ctx, beat-history.Now()%beat) {
@@ -52,10 +52,10 @@ func (w workload) repeat(workers int, step func(context.Context)) {
 	}
 }
 
-// impatient now and then gives a call so little time that it ends in flight.
-func (w workload) impatient(ctx context.Context) (context.Context, context.CancelFunc) {
-	if !w.patient && w.dice.oneIn(30) {
-		return context.WithTimeout(ctx, w.dice.upTo(5*time.Millisecond))
+// maybeCutShort now and then gives a call so little time that it ends in flight.
+func (w workload) maybeCutShort(ctx context.Context) (context.Context, context.CancelFunc) {
+	if !w.neverCutShort && w.random.oneIn(30) {
+		return context.WithTimeout(ctx, w.random.upTo(5*time.Millisecond))
 	}
 	return context.WithCancel(ctx)
 }
@@ -63,7 +63,7 @@ func (w workload) impatient(ctx context.Context) (context.Context, context.Cance
 // call times and records an operation, which may fill in the event. It may end
 // with the refusals, or as any call may in an outage. Other errors are defects.
 func (w workload) call(ctx context.Context, e history.Event, operation func(context.Context, *history.Event) error, refusals ...error) history.Event {
-	ctx, cancel := w.impatient(ctx)
+	ctx, cancel := w.maybeCutShort(ctx)
 	defer cancel()
 	e.Start = history.Now()
 	err := operation(ctx, &e)
@@ -80,7 +80,7 @@ func (w workload) try(ctx context.Context, operation func(context.Context) error
 func (w workload) note(e history.Event) {
 	e.Workload = w.name
 	if e.Outcome == history.OK && !w.optional {
-		w.weather.succeeded(w.name, e.Start)
+		w.faultState.succeeded(w.name, e.Start)
 	}
 	w.record(e)
 }
@@ -158,23 +158,23 @@ var serials atomic.Int64
 // serial returns a positive number that no process has had before.
 func (p *process) serial() int64 { return serials.Add(1)*history.Processes + int64(p.index) }
 
-type dice struct {
+type random struct {
 	mu     sync.Mutex
 	source *rand.Rand
 }
 
-func newDice(seed uint64, process int) *dice {
-	return &dice{source: rand.New(rand.NewPCG(seed, uint64(process)))}
+func newRandom(seed uint64, process int) *random {
+	return &random{source: rand.New(rand.NewPCG(seed, uint64(process)))}
 }
 
-func (d *dice) below(n int) int {
+func (d *random) below(n int) int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.source.IntN(n)
 }
 
-func (d *dice) oneIn(n int) bool { return d.below(n) == 0 }
+func (d *random) oneIn(n int) bool { return d.below(n) == 0 }
 
-func (d *dice) upTo(limit time.Duration) time.Duration {
+func (d *random) upTo(limit time.Duration) time.Duration {
 	return time.Duration(d.below(int(limit.Microseconds()))) * time.Microsecond
 }

@@ -44,7 +44,7 @@ func startWrites(p *process) {
 
 func (w workload) raiseVersion(ctx context.Context, path string) {
 	write, version := history.Event{Kind: history.Increment, Key: path}, int32(zkrecipes.AnyVersion)
-	if w.dice.oneIn(4) {
+	if w.random.oneIn(4) {
 		stat, _, err := w.conn.Exists(ctx, path)
 		if w.outcome(err) != history.OK {
 			return

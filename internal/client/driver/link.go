@@ -55,7 +55,7 @@ type Link struct {
 
 func newLink(owner *Conn, to server, socket net.Conn) *Link {
 	l := &Link{Conn: secured(socket, owner.config.TLS, to), Server: to.address, owner: owner, server: to, socket: socket}
-	l.in = bufio.NewReaderSize(patientReader{l}, readBufferSize)
+	l.in = bufio.NewReaderSize(timedReader{l}, readBufferSize)
 	l.unbind = context.AfterFunc(owner.alive, func() { _ = socket.Close() })
 	return l
 }

@@ -86,10 +86,10 @@ func (l *Link) noteBytes() {
 	l.traffic.heard = time.Now()
 }
 
-// patientReader fails once the connection has been quiet for too long.
-type patientReader struct{ link *Link }
+// timedReader fails once the connection has been quiet for too long.
+type timedReader struct{ link *Link }
 
-func (r patientReader) Read(p []byte) (int, error) {
+func (r timedReader) Read(p []byte) (int, error) {
 	l := r.link
 	if !l.ready {
 		return l.Conn.Read(p)

@@ -43,7 +43,7 @@ func (s *Session) batchRefused(f *flight, b *batch, code wire.ErrCode) {
 		return
 	}
 	for _, w := range b.writes {
-		w.company = alone
+		w.sharing = alone
 	}
 	f.retry(b.writes...)
 }
@@ -59,7 +59,7 @@ func (s *Session) batchFailed(f *flight, b *batch, failedAt int, code wire.ErrCo
 	if failsByItself(culprit.ops[:index+1], code, b.writes[:i]) {
 		s.failed(f, culprit, index, code)
 	} else {
-		culprit.company = alone
+		culprit.sharing = alone
 		f.retry(culprit)
 	}
 	f.retry(b.writes[i+1:]...)

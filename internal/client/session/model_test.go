@@ -80,7 +80,7 @@ func drawQueue(t *rapid.T, most int) []*write {
 		}
 		w := newWrite(ops)
 		w.needsReceipt = rapid.Bool().Draw(t, "needs receipt")
-		w.company = rapid.SampledFrom([]company{merged, merged, merged, alone}).Draw(t, "company")
+		w.sharing = rapid.SampledFrom([]sharing{merged, merged, merged, alone}).Draw(t, "company")
 		queue[serial] = w
 	}
 	return queue

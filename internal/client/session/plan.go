@@ -59,7 +59,7 @@ type limits struct {
 
 func (l limits) merges(b *batch, w *write) bool {
 	// One place is kept for the receipt.
-	return w.company == merged && b.writes[0].company == merged &&
+	return w.sharing == merged && b.writes[0].sharing == merged &&
 		b.ops+len(w.ops) < maxMergedOps && b.bytes+w.recordSize() <= l.batchBytes && len(b.writes) < l.batchWrites
 }
 
@@ -111,7 +111,7 @@ func (p *plan) add(w *write, room limits) obstacle {
 	b := &batch{}
 	if n := len(p.batches); n > 0 {
 		switch last := p.batches[n-1]; {
-		case w.company == isolated || last.writes[0].company == isolated:
+		case w.sharing == isolated || last.writes[0].sharing == isolated:
 			return flightFull
 		case room.merges(last, w):
 			b = last

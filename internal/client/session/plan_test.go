@@ -17,7 +17,7 @@ func TestAFlightIsTheHeadOfTheQueueWithinItsLimits(t *testing.T) {
 		for _, w := range queue {
 			w.finished = rapid.IntRange(0, 20).Draw(t, "withdrawn") == 20
 			if rapid.IntRange(0, 50).Draw(t, "suspect") == 50 {
-				w.company = isolated
+				w.sharing = isolated
 			}
 		}
 		p := planFlight(slices.Values(queue), room)
@@ -32,8 +32,8 @@ func TestAFlightIsTheHeadOfTheQueueWithinItsLimits(t *testing.T) {
 			for _, w := range b.writes {
 				pathBytes += w.ephemeralPathBytes()
 				require.True(t, b.needsReceipt || !w.needsReceipt)
-				require.True(t, w.company == merged || len(b.writes) == 1)
-				require.True(t, w.company != isolated || len(p.batches) == 1)
+				require.True(t, w.sharing == merged || len(b.writes) == 1)
+				require.True(t, w.sharing != isolated || len(p.batches) == 1)
 			}
 			if len(b.writes) > 1 {
 				require.True(t, i == len(p.batches)-1 || room.batchWrites < maxMergedOps, "nothing is behind a merged batch")

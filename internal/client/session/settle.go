@@ -102,7 +102,7 @@ func (s *Session) settleWrite(f *flight, fate fate) {
 	if fate.verdict == undecided && w.ephemeralPathBytes() > 0 {
 		s.audit.inquiries = lateCreateAudits
 	}
-	if w.company == isolated {
+	if w.sharing == isolated {
 		w.lostIsolated++
 	}
 	if !w.finished {
@@ -135,9 +135,9 @@ func (w *write) suspectIfLarge(batchBytes int) {
 	switch {
 	case w.timesLost < 2:
 	case len(w.encoded) > suspectSize:
-		w.company = isolated
+		w.sharing = isolated
 	case batchBytes > suspectSize:
-		w.company = alone
+		w.sharing = alone
 	}
 }
 

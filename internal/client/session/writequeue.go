@@ -23,7 +23,7 @@ type write struct {
 	sameConnection bool
 	pipe           *pipe // for sameConnection: the one that stood when its call began
 	expansion      int   // what the server adds to it in its log
-	company        company
+	sharing        sharing
 	inFlight       bool
 	timesLost      int
 	lostIsolated   int  // how many of those losses no other write can have caused
@@ -39,11 +39,11 @@ type write struct {
 	done      chan struct{}
 }
 
-// company says what a write may share with others.
-type company int
+// sharing says what a write may share with others.
+type sharing int
 
 const (
-	merged   company = iota // its transaction
+	merged   sharing = iota // its transaction
 	alone                   // only its flight
 	isolated                // nothing
 )
@@ -56,7 +56,7 @@ type guard struct {
 func newWrite(ops []wire.Op) *write {
 	w := &write{failedAt: -1, done: make(chan struct{})}
 	if ops[0].Code == wire.OpSetACL {
-		w.company = alone
+		w.sharing = alone
 	}
 	w.setOps(ops)
 	return w

@@ -20,9 +20,9 @@ type Queue[In, Out any] struct {
 	round   *Round[In, Out] // nil between rounds
 }
 
-// Server ranges over all the rounds. It may keep state from one to the next, and
+// Worker ranges over all the rounds. It may keep state from one to the next, and
 // clean up after the last. Two never run at once on a queue.
-type Server[In, Out any] func(rounds iter.Seq[*Round[In, Out]])
+type Worker[In, Out any] func(rounds iter.Seq[*Round[In, Out]])
 
 // Call is one caller's request.
 type Call[In, Out any] struct {
@@ -44,11 +44,11 @@ const (
 	answered
 )
 
-// Submit queues a call and waits for its answer. It starts serve unless a server runs.
+// Submit queues a call and waits for its answer. It starts serve unless a worker runs.
 //
 // A caller whose context ends while its call is in flight gets ErrUnknownOutcome.
 // But the last of a round's callers ends the round, and learns what came of it.
-func (q *Queue[In, Out]) Submit(ctx context.Context, in In, serve Server[In, Out]) (out Out, err error) {
+func (q *Queue[In, Out]) Submit(ctx context.Context, in In, serve Worker[In, Out]) (out Out, err error) {
 	if ctx.Err() != nil {
 		return out, zkconn.Ended(ctx)
 	}
@@ -102,7 +102,7 @@ func (q *Queue[In, Out]) answer(call *Call[In, Out], out Out, err error) {
 	close(call.done)
 }
 
-func (q *Queue[In, Out]) run(ctx context.Context, serve Server[In, Out]) {
+func (q *Queue[In, Out]) run(ctx context.Context, serve Worker[In, Out]) {
 	for {
 		serve(func(yield func(*Round[In, Out]) bool) {
 			for r := q.begin(ctx); r != nil; r = q.begin(ctx) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Round is one turn of a server. Calls that it takes and leaves unanswered wait
+// Round is one turn of a worker. Calls that it takes and leaves unanswered wait
 // again afterwards, in their old order, so it must answer all that it may have applied.
 type Round[In, Out any] struct {
 	queue  *Queue[In, Out]

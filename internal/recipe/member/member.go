@@ -51,12 +51,12 @@ type Member struct {
 	updated chan struct{}
 
 	mu         sync.Mutex
-	revisions  []*revision // unsettled, oldest first
+	updates    []*update // unsettled, oldest first
 	lastSerial int
 }
 
-// revision is the data of one Update.
-type revision struct {
+// update is the data of one Update.
+type update struct {
 	data      []byte
 	serial    int
 	outcome   chan error
@@ -84,7 +84,7 @@ func Join(ctx context.Context, config Config, id string, data []byte) (*Member, 
 
 // Listed reports whether the member's node is known to stand.
 func (m *Member) Listed() bool {
-	seen := m.node.listing.Load()
+	seen := m.node.sighting.Load()
 	return seen != nil && m.life.Err() == nil && seen.connection.Err() == nil && !seen.node.Vacated()
 }
 
@@ -101,11 +101,11 @@ func (m *Member) Wake() {
 
 // Update waits until this or later data is stored, or this is refused.
 func (m *Member) Update(ctx context.Context, data []byte) error {
-	r := &revision{data: bytes.Clone(data), outcome: make(chan error, 1)}
+	r := &update{data: bytes.Clone(data), outcome: make(chan error, 1)}
 	m.mu.Lock()
 	m.lastSerial++
 	r.serial = m.lastSerial
-	m.revisions = append(m.revisions, r)
+	m.updates = append(m.updates, r)
 	m.mu.Unlock()
 	m.Wake()
 
@@ -123,17 +123,17 @@ func (m *Member) Update(ctx context.Context, data []byte) error {
 
 // abandon keeps a long outage from piling up data that nobody waits for. The
 // newest such data stays, since a later update may yet be refused.
-func (m *Member) abandon(r *revision) {
+func (m *Member) abandon(r *update) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r.abandoned = true
 	newest := 0
-	for _, other := range m.revisions {
+	for _, other := range m.updates {
 		if other.abandoned {
 			newest = other.serial
 		}
 	}
-	m.revisions = slices.DeleteFunc(m.revisions, func(old *revision) bool { return old.abandoned && old.serial < newest })
+	m.updates = slices.DeleteFunc(m.updates, func(old *update) bool { return old.abandoned && old.serial < newest })
 }
 
 // Leave removes the member for good.
@@ -153,7 +153,7 @@ func (m *Member) maintain(stored []byte) {
 	var pacer retry.Pacer
 	for failing := false; m.life.Err() == nil; {
 		m.node.watcher.Take()
-		var r *revision
+		var r *update
 		var data []byte
 		err := m.node.reconcile(m.life, func() []byte {
 			r, data = m.pending(stored)
@@ -187,22 +187,22 @@ func (m *Member) maintain(stored []byte) {
 	}
 }
 
-// pending returns the latest revision that is unsettled, if any, and the data to store.
-func (m *Member) pending(stored []byte) (*revision, []byte) {
+// pending returns the latest update that is unsettled, if any, and the data to store.
+func (m *Member) pending(stored []byte) (*update, []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.revisions) == 0 {
+	if len(m.updates) == 0 {
 		return nil, stored
 	}
-	latest := m.revisions[len(m.revisions)-1]
+	latest := m.updates[len(m.updates)-1]
 	return latest, latest.data
 }
 
-// settle passes a success on to the revisions that r overtook. A refusal is r's alone.
-func (m *Member) settle(r *revision, err error) {
+// settle passes a success on to the updates that r overtook. A refusal is r's alone.
+func (m *Member) settle(r *update, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.revisions = slices.DeleteFunc(m.revisions, func(other *revision) bool {
+	m.updates = slices.DeleteFunc(m.updates, func(other *update) bool {
 		settled := other == r || err == nil && other.serial < r.serial
 		if settled {
 			other.outcome <- err

@@ -19,17 +19,17 @@ var errTakenForGood = zkconn.Because(ErrTaken, "its node is persistent")
 // node is a member's node, which is created again whenever it is gone.
 type node struct {
 	Config
-	path    string
-	watcher *zkrecipes.Watcher
-	latest  *zkrecipes.OwnedNode // which may be gone
-	inDoubt *zkrecipes.Session   // that of a later create whose outcome we did not wait for
-	stored  []byte               // what our node last held, as far as we know
-	sent    []byte               // what a write since then may have stored
-	listing atomic.Pointer[listing]
+	path     string
+	watcher  *zkrecipes.Watcher
+	latest   *zkrecipes.OwnedNode // which may be gone
+	inDoubt  *zkrecipes.Session   // that of a later create whose outcome we did not wait for
+	stored   []byte               // what our node last held, as far as we know
+	sent     []byte               // what a write since then may have stored
+	sighting atomic.Pointer[sighting]
 }
 
-// listing is evidence that the member is listed, for as long as a connection lasts.
-type listing struct {
+// sighting is evidence that the member is listed, for as long as a connection lasts.
+type sighting struct {
 	node       *zkrecipes.OwnedNode
 	connection context.Context
 }
@@ -80,14 +80,14 @@ func (n *node) reconcile(ctx context.Context, wanted func() []byte) error {
 func (n *node) step(ctx context.Context, wanted func() []byte) (done bool, err error) {
 	found, err := follow.Read(ctx, n.Conn, zkrecipes.DataQuery(n.path), n.watcher)
 	if err != nil {
-		n.listing.Store(nil)
+		n.sighting.Store(nil)
 		return false, err
 	}
 	current, abandoned := n.isCurrent(found), n.isAbandoned(found)
 	if current {
-		n.listing.Store(&listing{n.latest, n.watcher.Connection()})
+		n.sighting.Store(&sighting{n.latest, n.watcher.Connection()})
 	} else {
-		n.listing.Store(nil)
+		n.sighting.Store(nil)
 	}
 	if current || abandoned {
 		n.noteEdit(found.Data)

@@ -123,8 +123,8 @@ const checkHeadAfter = time.Second
 
 func (w *waiter) sleep(ctx context.Context, signal <-chan struct{}) error {
 	w.evidence = notListed
-	if w.patience == nil {
-		w.patience = time.NewTimer(checkHeadAfter)
+	if w.headCheck == nil {
+		w.headCheck = time.NewTimer(checkHeadAfter)
 	}
 	for {
 		select {
@@ -135,7 +135,7 @@ func (w *waiter) sleep(ctx context.Context, signal <-chan struct{}) error {
 			return nil
 		case <-signal:
 			return nil
-		case <-w.patience.C:
+		case <-w.headCheck.C:
 			if err := w.checkHead(ctx, w.shared.newest()); err != nil {
 				return err
 			}

@@ -26,7 +26,7 @@ type waiter struct {
 	own            ownWatch
 	evidence       evidence
 	waitedRemotely bool        // whom it last waited for was of another session
-	patience       *time.Timer // until the head of the line is checked
+	headCheck      *time.Timer // until the head of the line is checked
 	holder         string      // a predecessor in a semaphore that is known to hold a permit
 }
 

@@ -21,7 +21,7 @@ type visit struct {
 	err              error
 }
 
-func doubleBarrierWorkload(s *stage) script {
+func doubleBarrierWorkload(s *fixture) script {
 	const size = 3
 	var visits list[visit]
 	pass := func(ctx context.Context, a *actor, member *barrier.Double) error {
@@ -32,7 +32,7 @@ func doubleBarrierWorkload(s *stage) script {
 		v.entered = s.now()
 		time.Sleep(a.upTo(2 * dwellTime))
 		v.finished, v.heard = s.now(), errors.Is(context.Cause(member.Context()), zkrecipes.ErrLost)
-		leaving, cancel := context.WithTimeout(s.life, patience)
+		leaving, cancel := context.WithTimeout(s.life, stuckAfter)
 		defer cancel()
 		v.err = member.Leave(leaving)
 		v.left = s.now()
@@ -42,7 +42,7 @@ func doubleBarrierWorkload(s *stage) script {
 		visits.add(v)
 		return v.err
 	}
-	for _, a := range s.cast(size) {
+	for _, a := range s.newActors(size) {
 		member := barrier.NewDouble(a, s.path, size)
 		s.loop(a, func(context.Context) {
 			ctx, cancel := context.WithTimeout(s.storm, a.upTo(2*sessionTimeout))
@@ -51,7 +51,7 @@ func doubleBarrierWorkload(s *stage) script {
 		})
 	}
 	return script{
-		meddles: []func(){s.deleteEphemeral, s.deleteEphemeral, s.leaveNote, s.purge},
+		edits: []func(){s.deleteEphemeral, s.deleteEphemeral, s.leaveNote, s.purge},
 		settle: func(ctx context.Context) {
 			s.eventually(ctx, "pass a round", func() error {
 				attempt, cancel := context.WithTimeout(ctx, 2*sessionTimeout)
@@ -68,7 +68,7 @@ func doubleBarrierWorkload(s *stage) script {
 }
 
 // checkVisits checks that a Leave that returned nil had each other actor in its round, and finished.
-func checkVisits(s *stage, visits []visit) {
+func checkVisits(s *fixture, visits []visit) {
 	for _, v := range visits {
 		if v.err != nil {
 			s.did("loss")
@@ -88,9 +88,9 @@ func checkVisits(s *stage, visits []visit) {
 
 type interval struct{ from, to time.Duration }
 
-func gateWorkload(s *stage) script {
+func gateWorkload(s *fixture) script {
 	var closed, waits list[interval]
-	actors := s.cast(3)
+	actors := s.newActors(3)
 	keeper := actors[0]
 	gate := barrier.New(keeper, s.path)
 	s.loop(keeper, func(ctx context.Context) {
@@ -110,7 +110,7 @@ func gateWorkload(s *stage) script {
 		})
 	}
 	return script{
-		meddles: []func(){func() { s.spoil("closed for repairs") }},
+		edits: []func(){func() { s.spoil("closed for repairs") }},
 		settle: func(ctx context.Context) {
 			s.eventually(ctx, "open", func() error { return gate.Remove(ctx) })
 			s.eventually(ctx, "pass", func() error { return barrier.New(actors[1], s.path).Wait(ctx) })

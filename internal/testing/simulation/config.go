@@ -23,16 +23,16 @@ type settings struct {
 }
 
 type configWorkload struct {
-	*stage
+	*fixture
 	updates    writes
 	stored     []string
 	generation int
 }
 
-func startConfig(s *stage) script {
-	c := &configWorkload{stage: s}
+func startConfig(s *fixture) script {
+	c := &configWorkload{fixture: s}
 	var configs []*config.Config[*settings]
-	for _, a := range s.cast(3) {
+	for _, a := range s.newActors(3) {
 		cfg, err := config.Open(s.life, a, s.path, codec.JSON[*settings](), config.WithDefault(&settings{Workers: defaultWorkers}))
 		s.must(err)
 		configs = append(configs, cfg)
@@ -44,10 +44,10 @@ func startConfig(s *stage) script {
 			}
 		})
 	}
-	s.lodge(s.actors[2])
+	s.sharePathWithLock(s.actors[2])
 	s.loop(s.actors[2], c.count)
 	return script{
-		meddles: []func(){c.replace, c.replace, c.pushBadValue, s.deleteEphemeral},
+		edits: []func(){c.replace, c.replace, c.pushBadValue, s.deleteEphemeral},
 		settle: func(ctx context.Context) {
 			s.eventually(ctx, "update", func() error { return c.update(ctx, s.actors[0], configs[0]) })
 			for _, cfg := range configs {
@@ -124,6 +124,6 @@ func (c *configWorkload) replace() {
 
 func (c *configWorkload) pushBadValue() {
 	if found, _ := c.operator.get(c.path); found.data != "" {
-		c.spoil(pick(c.dice, "null", "{", "workers: 8"))
+		c.spoil(pick(c.random, "null", "{", "workers: 8"))
 	}
 }

@@ -38,7 +38,7 @@ func (s *silence) noticed() bool {
 	return from != nil && time.Now().After(*from)
 }
 
-func (w *world) connect(name string, d *dice) *client {
+func (w *world) connect(name string, d *random) *client {
 	c := &client{Client: w.server.Connect(w.t, zkrecipes.WithSessionTimeout(sessionTimeout)), name: name}
 	c.Link.SetDelay(pick(d, time.Millisecond, 2*time.Millisecond, 2*time.Millisecond, 10*time.Millisecond, maxDelay))
 	w.clients = append(w.clients, c)
@@ -46,10 +46,10 @@ func (w *world) connect(name string, d *dice) *client {
 }
 
 // cutOff reports whether the client has been without a server for so long that it must know.
-func (w *world) cutOff(c *client) bool { return c.silence.noticed() || w.director.stopped.noticed() }
+func (w *world) cutOff(c *client) bool { return c.silence.noticed() || w.scheduler.stopped.noticed() }
 
-// director runs the faults and the operator on one goroutine, each step when all others are at rest.
-type director struct {
+// scheduler runs the faults and the operator on one goroutine, each step when all others are at rest.
+type scheduler struct {
 	steps   []step // by time
 	elapsed time.Duration
 	stopped silence
@@ -60,7 +60,7 @@ type step struct {
 	do func()
 }
 
-func (d *director) after(delay time.Duration, do func()) {
+func (d *scheduler) after(delay time.Duration, do func()) {
 	at := d.elapsed + delay
 	i := slices.IndexFunc(d.steps, func(s step) bool { return s.at > at })
 	if i < 0 {
@@ -70,13 +70,13 @@ func (d *director) after(delay time.Duration, do func()) {
 }
 
 // scatter plans do throughout the storm, with pauses of up to gap.
-func (d *director) scatter(dice *dice, gap time.Duration, do func()) {
-	for at := dice.upTo(gap); at < stormLength; at += dice.upTo(gap) {
+func (d *scheduler) scatter(random *random, gap time.Duration, do func()) {
+	for at := random.upTo(gap); at < stormLength; at += random.upTo(gap) {
 		d.after(at, do)
 	}
 }
 
-func (d *director) run() {
+func (d *scheduler) run() {
 	for len(d.steps) > 0 {
 		next := d.steps[0]
 		d.steps = d.steps[1:]
@@ -87,34 +87,34 @@ func (d *director) run() {
 	}
 }
 
-func (w *world) planFaults(d *dice, stages []*stage) {
-	w.director.after(stormLength, func() {})
-	w.director.scatter(d, 2*stormLength, func() { w.restartServer(d) })
-	w.director.scatter(d, time.Second, w.server.SweepContainers)
-	w.director.scatter(d, time.Second, func() { w.strike(d, pick(d, w.shared...)) })
+func (w *world) planFaults(d *random, stages []*fixture) {
+	w.scheduler.after(stormLength, func() {})
+	w.scheduler.scatter(d, 2*stormLength, func() { w.restartServer(d) })
+	w.scheduler.scatter(d, time.Second, w.server.SweepContainers)
+	w.scheduler.scatter(d, time.Second, func() { w.strike(d, pick(d, w.shared...)) })
 	for _, s := range stages {
-		faults := newDice(w.seed, s.name+" faults")
-		w.director.scatter(faults, 1500*time.Millisecond, func() { w.strike(faults, pick(faults, s.exposed...)) })
-		if len(s.script.meddles) > 0 {
-			w.director.scatter(s.dice, 1200*time.Millisecond, func() { pick(s.dice, s.script.meddles...)() })
+		faults := newRandom(w.seed, s.name+" faults")
+		w.scheduler.scatter(faults, 1500*time.Millisecond, func() { w.strike(faults, pick(faults, s.exposed...)) })
+		if len(s.script.edits) > 0 {
+			w.scheduler.scatter(s.random, 1200*time.Millisecond, func() { pick(s.random, s.script.edits...)() })
 		}
 	}
 }
 
-func (w *world) restartServer(d *dice) {
+func (w *world) restartServer(d *random) {
 	length := d.upTo(pick(d, sessionTimeout/4, 2*sessionTimeout))
 	w.trace("the server stops for %v", length)
 	w.count("fault restart")
 	w.operator.disconnect()
 	w.server.Stop()
-	w.director.stopped.begin(sessionTimeout) // a blackhole hides the stop
+	w.scheduler.stopped.begin(sessionTimeout) // a blackhole hides the stop
 	time.Sleep(length)
-	w.director.stopped.end()
+	w.scheduler.stopped.end()
 	w.server.Restart()
 	w.operator.connect()
 }
 
-func (w *world) strike(d *dice, c *client) {
+func (w *world) strike(d *random, c *client) {
 	length := d.upTo(pick(d, sessionTimeout/4, sessionTimeout/4, 2*sessionTimeout))
 	match := pick(d, embedded.Match{}, embedded.AnyWrite(), embedded.AnyWrite(), embedded.Creates(""), embedded.Deletes(""), embedded.Lists(""))
 	andRefuse := d.oneIn(2)
@@ -131,7 +131,7 @@ func (w *world) strike(d *dice, c *client) {
 		w.operator.expire(c.Link.SessionID())
 	case 4:
 		w.record(c, "late request", length/4)
-		w.director.after(length/4, c.Link.Hold(match).Release)
+		w.scheduler.after(length/4, c.Link.Hold(match).Release)
 	case 5:
 		w.trap(c, "lost request", func() <-chan struct{} { return c.Link.CutBefore(match) }, andRefuse, length)
 	default:

@@ -12,17 +12,17 @@ import (
 	"github.com/zkrecipes/zkrecipes/partition"
 )
 
-func partitionWorkload(s *stage) script {
+func partitionWorkload(s *fixture) script {
 	const parts, members = 4, 3
 	h := newHolds(s, 1, false)
 	var running [members][parts]atomic.Int32
-	for i, a := range s.cast(members) {
-		set := partition.New(a, s.path, parts, partition.WithGrace(pick(s.dice, 0, time.Second)))
+	for i, a := range s.newActors(members) {
+		set := partition.New(a, s.path, parts, partition.WithGrace(pick(s.random, 0, time.Second)))
 		s.serve(a, func(ctx context.Context) {
 			_ = set.Run(ctx, fmt.Sprint("host-", i), func(ctx context.Context, part partition.Part) error {
 				running[i][part.Index].Add(1)
 				defer running[i][part.Index].Add(-1)
-				h.use(ctx, a, part, fmt.Sprint(part.Index), false, 100*patience)
+				h.use(ctx, a, part, fmt.Sprint(part.Index), false, 100*stuckAfter)
 				return nil
 			})
 		})
@@ -44,7 +44,7 @@ func partitionWorkload(s *stage) script {
 	}
 	deletePlan := func() { s.operator.remove(s.path + "/plan") }
 	return script{
-		meddles: []func(){s.deleteEphemeral, s.deleteEphemeral, s.deleteEphemeral, deletePlan, s.purge, s.leaveNote},
+		edits: []func(){s.deleteEphemeral, s.deleteEphemeral, s.deleteEphemeral, deletePlan, s.purge, s.leaveNote},
 		settle: func(ctx context.Context) {
 			s.eventually(ctx, "settle", func() error {
 				state, err := partition.Read(ctx, s.actors[0], s.path)
@@ -62,10 +62,10 @@ type cronRun struct {
 }
 
 // cronWorkload has a tick each second, and catches up on all of them.
-func cronWorkload(s *stage) script {
+func cronWorkload(s *fixture) script {
 	h := newHolds(s, 1, false)
 	var runs list[cronRun]
-	for _, a := range s.cast(3) {
+	for _, a := range s.newActors(3) {
 		job := cron.New(a, s.path, "* * * * * *", cron.WithCatchUp(cron.All))
 		s.serve(a, func(ctx context.Context) {
 			_ = job.Run(ctx, func(ctx context.Context, tick cron.Tick) error {
@@ -77,13 +77,13 @@ func cronWorkload(s *stage) script {
 	}
 	purged := false
 	purge := func() {
-		if s.dice.oneIn(2) {
+		if s.random.oneIn(2) {
 			purged = true
 			s.purge()
 		}
 	}
 	return script{
-		meddles: []func(){s.deleteEphemeral, s.deleteEphemeral, s.deleteEphemeral, s.leaveNote, purge},
+		edits: []func(){s.deleteEphemeral, s.deleteEphemeral, s.deleteEphemeral, s.leaveNote, purge},
 		settle: func(ctx context.Context) {
 			calm := s.now()
 			s.eventually(ctx, "catch up", func() error {

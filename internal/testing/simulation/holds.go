@@ -20,7 +20,7 @@ const (
 
 // holds checks the grants of any recipe.
 type holds struct {
-	*stage
+	*fixture
 	ledger *ledger
 	limit  int // of the holders of one key
 	// direct says that a grant reaches its caller with no further request.
@@ -54,8 +54,8 @@ func (g *grant) String() string {
 	return fmt.Sprintf("%s's hold on %s from %v to %v", g.holder, g.node.Path(), g.start, g.end)
 }
 
-func newHolds(s *stage, limit int, direct bool) *holds {
-	return &holds{stage: s, ledger: newLedger(s), limit: limit, direct: direct}
+func newHolds(s *fixture, limit int, direct bool) *holds {
+	return &holds{fixture: s, ledger: newLedger(s), limit: limit, direct: direct}
 }
 
 // use works under a hold, whose context is ctx. The work is careless: it writes
@@ -67,7 +67,7 @@ func (h *holds) use(ctx context.Context, a *actor, hold fenced, key string, shar
 	defer context.AfterFunc(ctx, func() { ended <- h.now() })()
 
 	sleep(ctx, dwell)
-	if h.operator.tookAt(g.node) != never && a.oneIn(3) && sleep(ctx, patience) {
+	if h.operator.tookAt(g.node) != never && a.oneIn(3) && sleep(ctx, stuckAfter) {
 		h.fail(Reported, "%v never heard that its node is gone", g)
 	}
 	if ctx.Err() != nil && a.oneIn(2) {

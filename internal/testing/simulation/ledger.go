@@ -13,7 +13,7 @@ const ledgerRoot = "/ledger"
 // ledger is where transactions leave their mark, so that the server itself tells
 // which of them applied, when and in what order.
 type ledger struct {
-	stage *stage
+	fixture *fixture
 	writes
 }
 
@@ -22,24 +22,24 @@ type entry struct {
 	at time.Duration // rounded down to a millisecond
 }
 
-func newLedger(s *stage) *ledger {
+func newLedger(s *fixture) *ledger {
 	s.operator.store(ledgerRoot+s.path, "")
-	return &ledger{stage: s}
+	return &ledger{fixture: s}
 }
 
 func (l *ledger) op(id string) zkrecipes.Op {
-	return zkrecipes.CreateOp(ledgerRoot+l.stage.path+"/", []byte(id), zkrecipes.WithMode(zkrecipes.PersistentSequential))
+	return zkrecipes.CreateOp(ledgerRoot+l.fixture.path+"/", []byte(id), zkrecipes.WithMode(zkrecipes.PersistentSequential))
 }
 
 // read returns the entries in order, and checks them against what their writers were told.
 func (l *ledger) read() []entry {
 	var entries []entry
 	var ids []string
-	for _, n := range l.stage.operator.tree(ledgerRoot + l.stage.path)[1:] {
-		entries = append(entries, entry{n.data, time.UnixMilli(n.stat.Ctime).Sub(l.stage.began)})
+	for _, n := range l.fixture.operator.tree(ledgerRoot + l.fixture.path)[1:] {
+		entries = append(entries, entry{n.data, time.UnixMilli(n.stat.Ctime).Sub(l.fixture.began)})
 		ids = append(ids, n.data)
 	}
-	l.verify(l.stage, ids)
+	l.verify(l.fixture, ids)
 	return entries
 }
 
@@ -58,7 +58,7 @@ func (w *writes) told(err error, ids ...string) {
 }
 
 // verify checks that a write that succeeded is stored once, and one that failed is not.
-func (w *writes) verify(s *stage, stored []string) {
+func (w *writes) verify(s *fixture, stored []string) {
 	times := map[string]int{}
 	for _, id := range stored {
 		times[id]++

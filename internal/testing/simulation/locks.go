@@ -41,7 +41,7 @@ func contend[H releasable](ctx context.Context, a *actor, l locker[H], use func(
 		g.finish(err)
 		return
 	}
-	hold, err := pick(a.dice, l.Acquire, l.Acquire, l.Acquire, l.TryAcquire)(ctx)
+	hold, err := pick(a.random, l.Acquire, l.Acquire, l.Acquire, l.TryAcquire)(ctx)
 	if err != nil {
 		return
 	}
@@ -62,7 +62,7 @@ func (h *holds) contend(ctx context.Context, a *actor, l locker[*lock.Hold], key
 // lineScript is the script of a recipe with a line of contenders, which each actor must get through in the calm.
 func lineScript[H any](h *holds, open func(*actor) locker[H]) script {
 	return script{
-		meddles: h.lineMeddles(),
+		edits: h.lineEdits(),
 		settle: func(ctx context.Context) {
 			for _, a := range h.actors {
 				h.eventually(ctx, "acquire", func() error {
@@ -74,40 +74,40 @@ func lineScript[H any](h *holds, open func(*actor) locker[H]) script {
 	}
 }
 
-func (s *stage) lineMeddles() []func() {
+func (s *fixture) lineEdits() []func() {
 	return []func(){s.deleteEphemeral, s.deleteEphemeral, s.deleteEphemeral, s.deleteEphemeral, s.purge, s.leaveNote, s.restoreContender, s.editContender}
 }
 
 // editContender writes to a holder or a waiter, which must not pass for a release.
-func (s *stage) editContender() {
+func (s *fixture) editContender() {
 	if nodes := s.operator.ephemerals(s.path); len(nodes) > 0 {
-		s.operator.put(pick(s.dice, nodes...).path, pick(s.dice, "typed by hand", zkconn.RevokeRequest))
+		s.operator.put(pick(s.random, nodes...).path, pick(s.random, "typed by hand", zkconn.RevokeRequest))
 	}
 }
 
 // restoreContender adds a persistent node with a contender's name for a while, as a restore from a backup does.
-func (s *stage) restoreContender() {
+func (s *fixture) restoreContender() {
 	if _, found := s.operator.get(s.path); !found {
 		return
 	}
 	name, err := s.operator.conn.Create(s.path+"/lock-00000000000000000000000001-", nil, zk.FlagSequence, openACL)
 	s.operator.must(err)
 	s.trace("the operator restores %s", name)
-	s.director.after(s.dice.upTo(dwellTime), func() { s.operator.remove(name) })
+	s.scheduler.after(s.random.upTo(dwellTime), func() { s.operator.remove(name) })
 }
 
-func lockWorkload(s *stage) script {
+func lockWorkload(s *fixture) script {
 	h := newHolds(s, 1, true)
 	open := func(a *actor) locker[*lock.Hold] { return lock.New(a, s.path) }
-	for _, a := range s.cast(5) {
+	for _, a := range s.newActors(5) {
 		s.loop(a, func(ctx context.Context) { h.contend(ctx, a, open(a), "", false) })
 	}
 	return lineScript(h, open)
 }
 
-func readWriteWorkload(s *stage) script {
+func readWriteWorkload(s *fixture) script {
 	h := newHolds(s, 1, true)
-	for _, a := range s.cast(5) {
+	for _, a := range s.newActors(5) {
 		rw := rwlock.New(a, s.path)
 		s.loop(a, func(ctx context.Context) {
 			switch a.below(4) {
@@ -140,11 +140,11 @@ func (h *holds) downgrade(ctx context.Context, a *actor, rw *rwlock.RWLock) {
 	_ = read.Release(ctx)
 }
 
-func semaphoreWorkload(s *stage) script {
+func semaphoreWorkload(s *fixture) script {
 	const permits = 2
 	h := newHolds(s, permits, true)
 	open := func(a *actor) locker[*lock.Hold] { return semaphore.New(a, s.path, permits) }
-	for _, a := range s.cast(5) {
+	for _, a := range s.newActors(5) {
 		s.loop(a, func(ctx context.Context) {
 			contend(ctx, a, open(a), func(ctx context.Context, hold *lock.Hold) *grant {
 				return h.use(ctx, a, hold, "", false, a.upTo(2*dwellTime))
@@ -154,11 +154,11 @@ func semaphoreWorkload(s *stage) script {
 	return lineScript(h, open)
 }
 
-func slotWorkload(s *stage) script {
+func slotWorkload(s *fixture) script {
 	const size = 2
 	h := newHolds(s, 1, false)
 	open := func(a *actor) locker[*slot.Slot] { return slot.New(a, s.path, size) }
-	for _, a := range s.cast(4) {
+	for _, a := range s.newActors(4) {
 		s.loop(a, func(ctx context.Context) {
 			contend(ctx, a, open(a), func(ctx context.Context, held *slot.Slot) *grant {
 				if held.Number() < 0 || held.Number() >= size {
@@ -181,10 +181,10 @@ func (p multiPart) Token() int64        { return p.token }
 func (p multiPart) Guard() zkrecipes.Op { return p.guard }
 
 // multiWorkload takes two locks together, beside callers that take one of them.
-func multiWorkload(s *stage) script {
+func multiWorkload(s *fixture) script {
 	h := newHolds(s, 1, false)
 	paths := []string{s.path + "/a", s.path + "/b"}
-	for _, a := range s.cast(3) {
+	for _, a := range s.newActors(3) {
 		s.loop(a, func(ctx context.Context) {
 			i := a.below(len(paths))
 			if a.oneIn(3) {
@@ -202,9 +202,9 @@ func multiWorkload(s *stage) script {
 	return lineScript(h, func(a *actor) locker[*lock.MultiHold] { return lock.NewMulti(a, paths) })
 }
 
-func electionWorkload(s *stage) script {
+func electionWorkload(s *fixture) script {
 	h := newHolds(s, 1, true)
-	actors := s.cast(3)
+	actors := s.newActors(3)
 	var seen atomic.Pointer[election.Leadership]
 	seen.Store(&election.Leadership{Stale: true})
 	s.observe(func(ctx context.Context) {
@@ -216,7 +216,7 @@ func electionWorkload(s *stage) script {
 			sleep(ctx, thinkTime)
 		}
 	})
-	s.director.scatter(s.dice, dwellTime, func() { s.checkStale(actors[0], seen.Load().Stale) })
+	s.scheduler.scatter(s.random, dwellTime, func() { s.checkStale(actors[0], seen.Load().Stale) })
 	for _, a := range actors {
 		s.loop(a, func(ctx context.Context) {
 			var last *grant // Run reports the loss of an earlier term by calling again
@@ -230,7 +230,7 @@ func electionWorkload(s *stage) script {
 		})
 	}
 	return script{
-		meddles: s.lineMeddles(),
+		edits: s.lineEdits(),
 		settle: func(ctx context.Context) {
 			for _, a := range s.actors {
 				s.eventually(ctx, "lead", func() error {
@@ -243,8 +243,8 @@ func electionWorkload(s *stage) script {
 	}
 }
 
-// lodge puts a second recipe on the workload's path: a lock, whose directory is swept when it is empty.
-func (s *stage) lodge(a *actor) {
+// sharePathWithLock puts a second recipe on the workload's path: a lock, whose directory is swept when it is empty.
+func (s *fixture) sharePathWithLock(a *actor) {
 	s.loop(a, func(ctx context.Context) {
 		_ = lock.New(a, s.path).Do(ctx, func(ctx context.Context, _ *lock.Hold) error {
 			sleep(ctx, a.upTo(100*time.Millisecond))

@@ -17,8 +17,8 @@ type presence struct {
 	leave  func(ctx context.Context) error
 }
 
-// roll is what a watcher shows: each member's data by its id.
-type roll struct {
+// memberView is what a watcher shows: each member's data by its id.
+type memberView struct {
 	members map[string]string
 	stale   bool
 }
@@ -31,27 +31,27 @@ const (
 // membersWorkload has members that come, change and go, and a resident on a sound
 // link, who must be listed at all times. dir is where their nodes are.
 type membersWorkload struct {
-	*stage
+	*fixture
 	dir   string
 	join  func(ctx context.Context, a *actor, id, data string) (presence, error)
-	watch func(ctx context.Context, a *actor, show func(roll))
+	watch func(ctx context.Context, a *actor, show func(memberView))
 
 	residentData string
 	purged       bool
 }
 
 func (m *membersWorkload) start() script {
-	resident, err := m.join(m.life, m.sheltered(), residentID, "")
+	resident, err := m.join(m.life, m.faultFreeActor(), residentID, "")
 	m.must(err)
 	present := make([]*presence, 3)
 	ids := make([]string, len(present))
-	views := make([]atomic.Pointer[roll], len(present))
-	actors := m.cast(len(present))
+	views := make([]atomic.Pointer[memberView], len(present))
+	actors := m.newActors(len(present))
 	for i, a := range actors {
-		views[i].Store(&roll{stale: true})
+		views[i].Store(&memberView{stale: true})
 		m.spawn(&m.services, func() {
 			for m.life.Err() == nil {
-				m.watch(m.life, a, func(r roll) { views[i].Store(&r) })
+				m.watch(m.life, a, func(r memberView) { views[i].Store(&r) })
 				sleep(m.life, thinkTime)
 			}
 		})
@@ -81,7 +81,7 @@ func (m *membersWorkload) start() script {
 			}
 		}
 		for i := range views {
-			m.eventually(ctx, "list the members", func() error { return same(fmt.Sprint(*views[i].Load()), fmt.Sprint(roll{members: want})) })
+			m.eventually(ctx, "list the members", func() error { return same(fmt.Sprint(*views[i].Load()), fmt.Sprint(memberView{members: want})) })
 		}
 		m.checkResident()
 		for _, p := range append(present, &resident) {
@@ -90,8 +90,8 @@ func (m *membersWorkload) start() script {
 			}
 		}
 	}
-	m.director.scatter(m.dice, dwellTime, m.checkResident)
-	return script{meddles: []func(){m.disturbMember, m.disturbMember, m.disturbMember}, settle: settle}
+	m.scheduler.scatter(m.random, dwellTime, m.checkResident)
+	return script{edits: []func(){m.disturbMember, m.disturbMember, m.disturbMember}, settle: settle}
 }
 
 func (m *membersWorkload) checkResident() {
@@ -105,25 +105,25 @@ func (m *membersWorkload) disturbMember() {
 	if len(nodes) == 0 {
 		return
 	}
-	switch victim := pick(m.dice, nodes...); {
+	switch victim := pick(m.random, nodes...); {
 	case strings.HasSuffix(victim.path, residentID):
-	case m.dice.oneIn(2):
+	case m.random.oneIn(2):
 		m.operator.remove(victim.path)
 	default:
 		m.operator.put(victim.path, "typed by hand")
 	}
 }
 
-func groupWorkload(s *stage) script {
-	m := &membersWorkload{stage: s, dir: s.path}
+func groupWorkload(s *fixture) script {
+	m := &membersWorkload{fixture: s, dir: s.path}
 	m.join = func(ctx context.Context, a *actor, id, data string) (presence, error) {
 		member, err := group.New(a, s.path, group.Permanent()).Join(ctx, id, []byte(data))
 		update := func(ctx context.Context, data string) error { return member.Update(ctx, []byte(data)) }
 		return presence{update, member.Leave}, err
 	}
-	m.watch = func(ctx context.Context, a *actor, show func(roll)) {
+	m.watch = func(ctx context.Context, a *actor, show func(memberView)) {
 		for state := range group.New(a, s.path).Watch(ctx) {
-			r := roll{map[string]string{}, state.Stale}
+			r := memberView{map[string]string{}, state.Stale}
 			for _, member := range state.Members {
 				r.members[member.ID] = string(member.Data)
 			}
@@ -131,8 +131,8 @@ func groupWorkload(s *stage) script {
 		}
 	}
 	script := m.start()
-	script.meddles = append(script.meddles, func() {
-		if s.dice.oneIn(3) {
+	script.edits = append(script.edits, func() {
+		if s.random.oneIn(3) {
 			m.purged = true
 			s.purge()
 		}
@@ -140,9 +140,9 @@ func groupWorkload(s *stage) script {
 	return script
 }
 
-func discoveryWorkload(s *stage) script {
+func discoveryWorkload(s *fixture) script {
 	const service = "api"
-	m := &membersWorkload{stage: s, dir: s.path + "/" + service}
+	m := &membersWorkload{fixture: s, dir: s.path + "/" + service}
 	m.join = func(ctx context.Context, a *actor, id, data string) (presence, error) {
 		instance := func(data string) discovery.Instance {
 			return discovery.Instance{Name: service, ID: id, Address: "127.0.0.1", Port: 80, Metadata: map[string]string{"data": data}}
@@ -151,14 +151,14 @@ func discoveryWorkload(s *stage) script {
 		update := func(ctx context.Context, data string) error { return registration.Update(ctx, instance(data)) }
 		return presence{update, registration.Deregister}, err
 	}
-	m.watch = func(ctx context.Context, a *actor, show func(roll)) {
+	m.watch = func(ctx context.Context, a *actor, show func(memberView)) {
 		instances, err := discovery.New(a, s.path).Open(ctx, service)
 		if err != nil {
 			return
 		}
 		defer instances.Close()
 		for state := range instances.Watch(ctx) {
-			r := roll{map[string]string{}, state.Stale}
+			r := memberView{map[string]string{}, state.Stale}
 			for _, instance := range state.Instances {
 				r.members[instance.ID] = instance.Metadata["data"]
 				if instance.Disabled {
@@ -169,7 +169,7 @@ func discoveryWorkload(s *stage) script {
 		}
 	}
 	script := m.start()
-	script.meddles = append(script.meddles, func() {
+	script.edits = append(script.edits, func() {
 		record, listed := s.operator.get(m.dir + "/" + residentID)
 		var fields map[string]any
 		if !listed || json.Unmarshal([]byte(record.data), &fields) != nil {

@@ -14,7 +14,7 @@ import (
 )
 
 // counterWorkload keeps a counter on the directory of its own lock.
-func counterWorkload(s *stage) script {
+func counterWorkload(s *fixture) script {
 	var sums list[int64]
 	var doubts atomic.Int64
 	add := func(ctx context.Context, a *actor) error {
@@ -27,7 +27,7 @@ func counterWorkload(s *stage) script {
 		}
 		return err
 	}
-	for _, a := range s.cast(4) {
+	for _, a := range s.newActors(4) {
 		s.loop(a, func(ctx context.Context) {
 			// The lock comes first, so that the node is born as its directory.
 			if len(sums.all()) > 0 && !a.oneIn(4) {
@@ -57,7 +57,7 @@ func counterWorkload(s *stage) script {
 		}
 	}
 	return script{
-		meddles: []func(){s.deleteEphemeral, s.deleteEphemeral, spoil, spoil, raise},
+		edits: []func(){s.deleteEphemeral, s.deleteEphemeral, spoil, spoil, raise},
 		settle: func(ctx context.Context) {
 			for _, a := range s.actors {
 				s.eventually(ctx, "add", func() error { return add(ctx, a) })
@@ -73,7 +73,7 @@ func counterWorkload(s *stage) script {
 	}
 }
 
-func checkDistinct(s *stage, rule Rule, numbers []int64) {
+func checkDistinct(s *fixture, rule Rule, numbers []int64) {
 	seen := map[int64]bool{}
 	for _, n := range numbers {
 		if seen[n] {
@@ -85,7 +85,7 @@ func checkDistinct(s *stage, rule Rule, numbers []int64) {
 
 // series checks that ids never repeat, and that those of one generator increase.
 type series struct {
-	*stage
+	*fixture
 	ids list[int64]
 }
 
@@ -106,25 +106,25 @@ func (s *series) drawer(next func(context.Context) (int64, error)) func(context.
 	}
 }
 
-func (s *series) check() { checkDistinct(s.stage, Exclusion, s.ids.all()) }
+func (s *series) check() { checkDistinct(s.fixture, Exclusion, s.ids.all()) }
 
 // idWorkload uses one kind of generator, by the seed. The operator leaves the
 // series' node alone: without it, nothing remembers which ids were given.
-func idWorkload(s *stage) script {
+func idWorkload(s *fixture) script {
 	blocks := func(conn zkrecipes.Conn, path string) *idgen.Generator {
 		return idgen.New(conn, path, idgen.WithBlockSize(2))
 	}
-	open := pick(s.dice, blocks, idgen.NewVersioned, idgen.NewSequential)
-	ids := &series{stage: s}
+	open := pick(s.random, blocks, idgen.NewVersioned, idgen.NewSequential)
+	ids := &series{fixture: s}
 	var draws []func(context.Context) error
-	for _, a := range s.cast(3) {
+	for _, a := range s.newActors(3) {
 		draw := ids.drawer(open(a, s.path).Next)
 		draws = append(draws, draw)
 		s.loop(a, func(ctx context.Context) { _ = draw(ctx) })
 	}
-	s.lodge(s.actors[2])
+	s.sharePathWithLock(s.actors[2])
 	return script{
-		meddles: []func(){s.deleteEphemeral},
+		edits: []func(){s.deleteEphemeral},
 		settle: func(ctx context.Context) {
 			for _, draw := range draws {
 				s.eventually(ctx, "draw", func() error { return draw(ctx) })
@@ -135,9 +135,9 @@ func idWorkload(s *stage) script {
 }
 
 // snowflakeWorkload draws at the same instants everywhere, as only such ids could be equal.
-func snowflakeWorkload(s *stage) script {
+func snowflakeWorkload(s *fixture) script {
 	const beat = 100 * time.Millisecond
-	ids := &series{stage: s}
+	ids := &series{fixture: s}
 	session := func(ctx context.Context, a *actor, draws int) error {
 		generator, err := idgen.OpenSnowflake(ctx, a, s.path)
 		if err != nil {
@@ -153,11 +153,11 @@ func snowflakeWorkload(s *stage) script {
 		}
 		return nil
 	}
-	for _, a := range s.cast(3) {
+	for _, a := range s.newActors(3) {
 		s.loop(a, func(ctx context.Context) { _ = session(ctx, a, a.below(15)) })
 	}
 	return script{
-		meddles: []func(){s.deleteEphemeral},
+		edits: []func(){s.deleteEphemeral},
 		settle: func(ctx context.Context) {
 			s.eventually(ctx, "draw", func() error { return session(ctx, s.actors[0], 1) })
 		},

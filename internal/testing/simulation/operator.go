@@ -187,23 +187,23 @@ func (o *operator) tookAt(owned *zkrecipes.OwnedNode) time.Duration {
 }
 
 // deleteEphemeral deletes a holder, waiter, claim or member, often while its owner cannot hear of it.
-func (s *stage) deleteEphemeral() { s.deleteOneOf(s.operator.ephemerals(s.path)) }
+func (s *fixture) deleteEphemeral() { s.deleteOneOf(s.operator.ephemerals(s.path)) }
 
-func (s *stage) deleteOneOf(nodes []node) {
+func (s *fixture) deleteOneOf(nodes []node) {
 	if len(nodes) == 0 {
 		return
 	}
-	victim := pick(s.dice, nodes[0], pick(s.dice, nodes...))
+	victim := pick(s.random, nodes[0], pick(s.random, nodes...))
 	for _, c := range s.exposed {
-		if c.Link.SessionID() == victim.stat.EphemeralOwner && s.dice.oneIn(2) {
-			s.refuse(c, s.dice.upTo(sessionTimeout/2))
+		if c.Link.SessionID() == victim.stat.EphemeralOwner && s.random.oneIn(2) {
+			s.refuse(c, s.random.upTo(sessionTimeout/2))
 			synctest.Wait()
 		}
 	}
 	s.operator.remove(victim.path)
 }
 
-func (s *stage) purge() {
+func (s *fixture) purge() {
 	s.checkNotes()
 	s.notes = nil
 	s.operator.remove(s.path)
@@ -212,7 +212,7 @@ func (s *stage) purge() {
 // recreate deletes the workload's node and creates it again, with the version that
 // it had. A write cannot name a zxid, so one that is past its last look cannot tell:
 // that is inherent. The operator therefore acts while the writers' links are down.
-func (s *stage) recreate(data func() string) {
+func (s *fixture) recreate(data func() string) {
 	for _, a := range s.actors {
 		s.record(a.client, "cut", 0)
 		a.Link.Cut()
@@ -228,13 +228,13 @@ func (s *stage) recreate(data func() string) {
 const noteText = "ask before deleting"
 
 // leaveNote puts a node of the operator's own among the recipe's.
-func (s *stage) leaveNote() {
+func (s *fixture) leaveNote() {
 	note := s.path + "/note" + strings.TrimPrefix(s.newID(), "#")
 	s.operator.put(note, noteText)
 	s.notes = append(s.notes, note)
 }
 
-func (s *stage) checkNotes() {
+func (s *fixture) checkNotes() {
 	for _, note := range s.notes {
 		if found, _ := s.operator.get(note); found.data != noteText {
 			s.fail(Intact, "the operator's %s holds %q", note, found.data)
@@ -243,14 +243,14 @@ func (s *stage) checkNotes() {
 }
 
 // spoil overwrites the workload's node for a while, in which no recipe may write to it.
-func (s *stage) spoil(text string) {
+func (s *fixture) spoil(text string) {
 	old, found := s.operator.get(s.path)
 	if !found || s.spoiled {
 		return
 	}
 	s.spoiled = true
 	s.operator.put(s.path, text)
-	s.director.after(s.dice.upTo(thinkTime), func() {
+	s.scheduler.after(s.random.upTo(thinkTime), func() {
 		if found, _ := s.operator.get(s.path); found.data != text {
 			s.fail(Intact, "the operator's %q became %q", text, found.data)
 		}

@@ -31,7 +31,7 @@ func payloads(nodes []node) []node {
 	return byAge(slices.DeleteFunc(nodes, func(n node) bool { return !isID(n.data) }))
 }
 
-func (s *stage) newIDs(a *actor) []string {
+func (s *fixture) newIDs(a *actor) []string {
 	ids := make([]string, 1+a.below(2))
 	for i := range ids {
 		ids[i] = s.newID()
@@ -47,7 +47,7 @@ type delivery struct {
 }
 
 type queueWorkload struct {
-	*stage
+	*fixture
 	puts       writes
 	acks       *ledger
 	deliveries list[delivery]
@@ -57,15 +57,17 @@ type queueWorkload struct {
 	doubtful list[string]
 }
 
-func newQueueWorkload(s *stage) *queueWorkload { return &queueWorkload{stage: s, acks: newLedger(s)} }
+func newQueueWorkload(s *fixture) *queueWorkload {
+	return &queueWorkload{fixture: s, acks: newLedger(s)}
+}
 
 func (w *queueWorkload) open(a *actor) *queue.Queue[string] {
 	return queue.New(a, w.path, idCodec, queue.WithMaxAttempts(4))
 }
 
-func startQueue(s *stage) script {
+func startQueue(s *fixture) script {
 	w := newQueueWorkload(s)
-	for i, a := range s.cast(3) {
+	for i, a := range s.newActors(3) {
 		q := w.open(a)
 		s.loop(a, func(ctx context.Context) {
 			if a.oneIn(2) {
@@ -73,21 +75,21 @@ func startQueue(s *stage) script {
 				w.puts.told(q.Put(ctx, ids...), ids...)
 			}
 		})
-		if i == 2 && s.dice.oneIn(2) {
+		if i == 2 && s.random.oneIn(2) {
 			w.consume(s.actorOn(a.client), q)
 		} else {
 			w.take(s.actorOn(a.client), q)
 		}
 	}
-	s.lodge(s.actors[2])
+	s.sharePathWithLock(s.actors[2])
 	return w.script()
 }
 
 func (w *queueWorkload) script() script {
 	return script{
-		meddles: []func(){w.deleteClaim, w.deleteClaim, w.deleteClaim, w.deleteEphemeral, w.deleteItem, w.editItem, w.leaveNote, w.purgeQueue},
-		settle:  w.drain,
-		check:   w.check,
+		edits:  []func(){w.deleteClaim, w.deleteClaim, w.deleteClaim, w.deleteEphemeral, w.deleteItem, w.editItem, w.leaveNote, w.purgeQueue},
+		settle: w.drain,
+		check:  w.check,
 	}
 }
 
@@ -135,7 +137,7 @@ func (w *queueWorkload) items() []node { return payloads(w.operator.tree(w.path 
 
 func (w *queueWorkload) editItem() {
 	if items := w.items(); len(items) > 0 {
-		item := pick(w.dice, items...)
+		item := pick(w.random, items...)
 		w.doubtful.add(item.data)
 		w.operator.put(item.path, "typed by hand")
 	}
@@ -143,19 +145,19 @@ func (w *queueWorkload) editItem() {
 
 func (w *queueWorkload) deleteItem() {
 	if items := w.items(); len(items) > 0 {
-		w.noteRemoved(w.operator.remove(pick(w.dice, items...).path))
+		w.noteRemoved(w.operator.remove(pick(w.random, items...).path))
 	}
 }
 
 func (w *queueWorkload) purgeQueue() {
-	if w.dice.oneIn(4) {
+	if w.random.oneIn(4) {
 		w.noteRemoved(w.operator.tree(w.path))
 		w.purge()
 		return
 	}
 	directories := slices.DeleteFunc(w.operator.tree(w.path+"/items"), func(n node) bool { return n.stat.NumChildren == 0 })
 	if len(directories) > 0 {
-		w.noteRemoved(w.operator.remove(pick(w.dice, directories...).path))
+		w.noteRemoved(w.operator.remove(pick(w.random, directories...).path))
 	}
 }
 
@@ -209,5 +211,5 @@ func (w *queueWorkload) check() {
 			ended = append(ended, item)
 		}
 	}
-	w.puts.verify(w.stage, ended)
+	w.puts.verify(w.fixture, ended)
 }

@@ -11,25 +11,25 @@ import (
 )
 
 // scheduleWorkload is a queue whose items have delays and priorities.
-func scheduleWorkload(s *stage) script {
+func scheduleWorkload(s *fixture) script {
 	w := newQueueWorkload(s)
 	type delayed struct {
 		item string
 		due  time.Duration
 	}
 	var sent list[delayed]
-	for _, a := range s.cast(3) {
+	for _, a := range s.newActors(3) {
 		q := w.open(a)
 		s.loop(a, func(ctx context.Context) {
 			if a.oneIn(2) {
-				item, delay := s.newID(), pick(a.dice, 0, a.upTo(time.Second), a.upTo(sessionTimeout))
+				item, delay := s.newID(), pick(a.random, 0, a.upTo(time.Second), a.upTo(sessionTimeout))
 				sent.add(delayed{item, s.now() + delay})
 				w.puts.told(q.Send(ctx, item, queue.After(delay), queue.Priority(a.below(3)-1)), item)
 			}
 		})
 		w.take(s.actorOn(a.client), q)
 	}
-	ranker := s.sheltered()
+	ranker := s.faultFreeActor()
 	script := w.script()
 	script.settle = func(ctx context.Context) {
 		w.drain(ctx)
@@ -48,7 +48,7 @@ func scheduleWorkload(s *stage) script {
 }
 
 // checkPriorities has a queue to itself, as racing consumers and lost claims may rightly change the order.
-func checkPriorities(ctx context.Context, s *stage, a *actor) {
+func checkPriorities(ctx context.Context, s *fixture, a *actor) {
 	const items = 4
 	q := queue.New(a, s.path+"-ranked", idCodec)
 	for range items {

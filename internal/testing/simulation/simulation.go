@@ -1,5 +1,5 @@
 // Package simulation runs every recipe on the embedded server, in simulated time,
-// under network faults and an operator who meddles with the nodes.
+// under network faults and an operator who changes the nodes.
 //
 // A run has a storm, in which faults strike and calls may fail, and then a calm,
 // in which everything must finish. A seed fixes the clients' distances, the plan
@@ -26,8 +26,8 @@ import (
 const (
 	sessionTimeout = 2 * time.Second
 	stormLength    = 6 * time.Second // not counting the time that the server is stopped
-	// patience outlasts any storm by far, so only what is stuck runs out of it.
-	patience = 2 * time.Minute
+	// stuckAfter outlasts any storm by far, so only what is stuck runs out of it.
+	stuckAfter = 2 * time.Minute
 )
 
 // start is after the epoch of snowflake ids, which a bubble's own first instant is not.
@@ -68,12 +68,12 @@ type Result struct {
 }
 
 // A workload uses one recipe. Its function prepares the nodes and starts the actors.
-type workload func(*stage) script
+type workload func(*fixture) script
 
 // script is the rest of a workload. Any part may be missing.
 type script struct {
-	// meddles are the operator's choices. Each runs within one instant.
-	meddles []func()
+	// edits are the operator's choices. Each runs within one instant.
+	edits []func()
 	// settle runs in the calm, when the loops have ended and the services still run.
 	settle func(ctx context.Context)
 	// check runs when all has stopped.
@@ -85,14 +85,14 @@ func Workloads() []string { return slices.Sorted(maps.Keys(workloads)) }
 
 // world is one run.
 type world struct {
-	t        *testing.T
-	seed     uint64
-	began    time.Time
-	server   *zkrecipestest.Server
-	operator *operator
-	director director
-	shared   []*client
-	clients  []*client
+	t         *testing.T
+	seed      uint64
+	began     time.Time
+	server    *zkrecipestest.Server
+	operator  *operator
+	scheduler scheduler
+	shared    []*client
+	clients   []*client
 
 	storm, life     context.Context
 	loops, services sync.WaitGroup
@@ -130,19 +130,19 @@ func (w *world) run(names []string) {
 	w.operator = newOperator(w)
 	defer w.operator.disconnect()
 
-	dice := newDice(w.seed, "world")
-	w.shared = []*client{w.connect("shared-0", dice), w.connect("shared-1", dice), w.connect("shared-2", dice)}
-	var stages []*stage
+	random := newRandom(w.seed, "world")
+	w.shared = []*client{w.connect("shared-0", random), w.connect("shared-1", random), w.connect("shared-2", random)}
+	var stages []*fixture
 	for _, name := range names {
-		s := newStage(w, name)
+		s := newFixture(w, name)
 		s.script = workloads[name](s)
 		stages = append(stages, s)
 	}
-	w.planFaults(dice, stages)
+	w.planFaults(random, stages)
 	for _, s := range stages {
 		close(s.started)
 	}
-	w.director.run()
+	w.scheduler.run()
 
 	endStorm()
 	w.trace("the faults stop")
@@ -162,7 +162,7 @@ func (w *world) run(names []string) {
 }
 
 // await reports whether the goroutines ended, and otherwise names their workloads.
-func (w *world) await(goroutines *sync.WaitGroup, stages []*stage) bool {
+func (w *world) await(goroutines *sync.WaitGroup, stages []*fixture) bool {
 	done := make(chan struct{})
 	go func() {
 		goroutines.Wait()
@@ -171,7 +171,7 @@ func (w *world) await(goroutines *sync.WaitGroup, stages []*stage) bool {
 	select {
 	case <-done:
 		return true
-	case <-time.After(2 * patience):
+	case <-time.After(2 * stuckAfter):
 	}
 	var busy []string
 	for _, s := range stages {

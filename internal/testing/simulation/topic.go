@@ -12,33 +12,33 @@ import (
 
 const firstSegment = "/messages/000000000000"
 
-// receipt is a message as a subscriber got it.
-type receipt struct {
+// received is a message as a subscriber got it.
+type received struct {
 	id       string
 	afterGap bool
 }
 
 type topicWorkload struct {
-	*stage
+	*fixture
 	publishes writes
 	commits   *ledger
 	removed   []node // by the operator
 	gaps      atomic.Int64
 
-	plain list[receipt]
-	named list[namedReceipt]
+	plain list[received]
+	named list[namedReceived]
 	// newest is the last message that each of the two subscribers has dealt with.
 	newest [2]atomic.Pointer[string]
 }
 
-type namedReceipt struct {
-	receipt
+type namedReceived struct {
+	received
 	commit string
 }
 
-func startTopic(s *stage) script {
-	w := &topicWorkload{stage: s, commits: newLedger(s)}
-	actors := s.cast(3)
+func startTopic(s *fixture) script {
+	w := &topicWorkload{fixture: s, commits: newLedger(s)}
+	actors := s.newActors(3)
 	// A log that comes and goes before a subscriber has seen any leaves no trace, so the first one is there from the start.
 	s.must(w.publish(s.life, actors[0], s.newID()))
 	plain, err := w.open(actors[0]).Subscribe(s.life, pubsub.FromOldest())
@@ -53,9 +53,9 @@ func startTopic(s *stage) script {
 	for _, a := range actors[1:] {
 		s.loop(a, func(ctx context.Context) { _ = w.publish(ctx, a, s.newIDs(a)...) })
 	}
-	s.lodge(actors[2])
+	s.sharePathWithLock(actors[2])
 	return script{
-		meddles: []func(){w.deleteMessage, w.deleteMessage, w.purgeMessages, s.leaveNote},
+		edits: []func(){w.deleteMessage, w.deleteMessage, w.purgeMessages, s.leaveNote},
 		settle: func(ctx context.Context) {
 			s.eventually(ctx, "publish", func() error { return w.publish(ctx, actors[0], s.newID()) })
 			for i := range w.newest {
@@ -97,7 +97,7 @@ func (w *topicWorkload) isMessage(m pubsub.Message[string], gap *bool) bool {
 func (w *topicWorkload) readPlain(ctx context.Context, sub *pubsub.Subscription[string], gap *bool) {
 	for m := range sub.Messages(ctx) {
 		if w.isMessage(m, gap) {
-			w.plain.add(receipt{m.Value, *gap})
+			w.plain.add(received{m.Value, *gap})
 			w.newest[0].Store(&m.Value)
 			*gap = false
 		}
@@ -115,7 +115,7 @@ func (w *topicWorkload) readNamed(ctx context.Context, a *actor, gap *bool) {
 			continue
 		}
 		id := w.newID()
-		w.named.add(namedReceipt{receipt{m.Value, *gap}, id})
+		w.named.add(namedReceived{received{m.Value, *gap}, id})
 		w.newest[1].Store(&m.Value)
 		err := sub.Commit(ctx, m, w.commits.op(id))
 		w.commits.told(err, id)
@@ -128,13 +128,13 @@ func (w *topicWorkload) readNamed(ctx context.Context, a *actor, gap *bool) {
 
 func (w *topicWorkload) deleteMessage() {
 	if stored := payloads(w.operator.tree(w.path)); len(stored) > 0 {
-		victim := pick(w.dice, stored[len(stored)-1], pick(w.dice, stored...))
+		victim := pick(w.random, stored[len(stored)-1], pick(w.random, stored...))
 		w.removed = append(w.removed, w.operator.remove(victim.path)...)
 	}
 }
 
 func (w *topicWorkload) purgeMessages() {
-	w.removed = append(w.removed, w.operator.remove(w.path+pick(w.dice, "/messages", "/messages", firstSegment))...)
+	w.removed = append(w.removed, w.operator.remove(w.path+pick(w.random, "/messages", "/messages", firstSegment))...)
 }
 
 func (w *topicWorkload) check() {
@@ -144,22 +144,22 @@ func (w *topicWorkload) check() {
 	for _, n := range payloads(all) {
 		log = append(log, n.data)
 	}
-	w.publishes.verify(w.stage, log)
+	w.publishes.verify(w.fixture, log)
 	if w.gaps.Load() > 0 && len(w.removed) == 0 {
 		w.fail(Reported, "a gap was reported, but nothing was removed")
 	}
 	w.checkStream("the subscriber", log, w.plain.all())
 
-	var committed []receipt
+	var committed []received
 	named := w.named.all()
 	for _, e := range w.commits.read() {
-		committed = append(committed, named[slices.IndexFunc(named, func(r namedReceipt) bool { return r.commit == e.id })].receipt)
+		committed = append(committed, named[slices.IndexFunc(named, func(r namedReceived) bool { return r.commit == e.id })].received)
 	}
 	w.checkStream("the named subscriber", log, committed)
 }
 
 // checkStream checks that a subscriber got the log in order, and was told of all that it missed.
-func (w *topicWorkload) checkStream(who string, log []string, got []receipt) {
+func (w *topicWorkload) checkStream(who string, log []string, got []received) {
 	for _, r := range got {
 		i := slices.Index(log, r.id)
 		if i < 0 {

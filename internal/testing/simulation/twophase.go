@@ -15,7 +15,7 @@ import (
 type branch struct{ prepares, votes, commits, aborts int }
 
 type twoPhaseWorkload struct {
-	*stage
+	*fixture
 	runs writes
 
 	mu       sync.Mutex
@@ -25,15 +25,15 @@ type twoPhaseWorkload struct {
 var participants = []string{"bank", "shop"}
 
 // startTwoPhase runs one of the names in two processes.
-func startTwoPhase(s *stage) script {
-	p := &twoPhaseWorkload{stage: s, branches: map[[2]string]branch{}}
-	actors := s.cast(4)
+func startTwoPhase(s *fixture) script {
+	p := &twoPhaseWorkload{fixture: s, branches: map[[2]string]branch{}}
+	actors := s.newActors(4)
 	for i, a := range actors[:3] {
 		name := participants[i%len(participants)]
 		participant := twophase.NewParticipant(a, s.path, name, p.handlers(a, name))
 		s.serve(a, func(ctx context.Context) { _ = participant.Run(ctx) })
 	}
-	a := s.actorOn(pick(s.dice, actors[1], actors[3]).client)
+	a := s.actorOn(pick(s.random, actors[1], actors[3]).client)
 	coordinator := twophase.NewCoordinator(a, s.path, twophase.WithTimeout(2*sessionTimeout))
 	run := func(ctx context.Context) error {
 		payload := s.newID()
@@ -43,7 +43,7 @@ func startTwoPhase(s *stage) script {
 	}
 	s.loop(a, func(ctx context.Context) { _ = run(ctx) })
 	return script{
-		meddles: []func(){s.deleteEphemeral, s.deleteEphemeral, s.leaveNote},
+		edits: []func(){s.deleteEphemeral, s.deleteEphemeral, s.leaveNote},
 		settle: func(ctx context.Context) {
 			s.eventually(ctx, "commit", func() error { return run(ctx) })
 			s.eventually(ctx, "finish every transaction", func() error {
@@ -113,5 +113,5 @@ func (p *twoPhaseWorkload) check() {
 			}
 		}
 	}
-	p.runs.verify(p.stage, committed)
+	p.runs.verify(p.fixture, committed)
 }

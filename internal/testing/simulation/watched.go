@@ -14,7 +14,7 @@ import (
 )
 
 // checkStale takes a flag that was read in this instant.
-func (s *stage) checkStale(a *actor, stale bool) {
+func (s *fixture) checkStale(a *actor, stale bool) {
 	if !s.cutOff(a.client) {
 		return
 	}
@@ -25,7 +25,7 @@ func (s *stage) checkStale(a *actor, stale bool) {
 }
 
 // observe runs f beside the workload until the calm is over.
-func (s *stage) observe(f func(ctx context.Context)) { s.spawn(&s.services, func() { f(s.life) }) }
+func (s *fixture) observe(f func(ctx context.Context)) { s.spawn(&s.services, func() { f(s.life) }) }
 
 // cached is what a cache shows of nodes that hold a number, which only the operator raises.
 type cached struct {
@@ -34,7 +34,7 @@ type cached struct {
 }
 
 // cacheWorkload checks any cache of such nodes. write stores a number in them.
-func cacheWorkload(s *stage, write func(number string), open func(*actor) (get func() cached, sync func(context.Context) error)) script {
+func cacheWorkload(s *fixture, write func(number string), open func(*actor) (get func() cached, sync func(context.Context) error)) script {
 	var started, stored, purges atomic.Int64 // stored is 0 while the nodes are missing
 	raise := func() {
 		write(fmt.Sprint(started.Add(1)))
@@ -47,7 +47,7 @@ func cacheWorkload(s *stage, write func(number string), open func(*actor) (get f
 	}
 	raise()
 	var gets []func() cached
-	for _, a := range s.cast(3) {
+	for _, a := range s.newActors(3) {
 		get, sync := open(a)
 		gets = append(gets, get)
 		newest := 0
@@ -72,7 +72,7 @@ func cacheWorkload(s *stage, write func(number string), open func(*actor) (get f
 		raise()
 	}
 	return script{
-		meddles: []func(){raise, raise, recreate, purge},
+		edits: []func(){raise, raise, recreate, purge},
 		settle: func(ctx context.Context) {
 			for _, get := range gets {
 				s.eventually(ctx, "catch up", func() error { return same(get(), cached{generation: int(stored.Load())}) })
@@ -93,7 +93,7 @@ func number(data []byte) int {
 	return n
 }
 
-func nodeCacheWorkload(s *stage) script {
+func nodeCacheWorkload(s *fixture) script {
 	write := func(number string) { s.operator.put(s.path, number) }
 	return cacheWorkload(s, write, func(a *actor) (func() cached, func(context.Context) error) {
 		cache, err := nodecache.Open(s.life, a, s.path)
@@ -110,7 +110,7 @@ func nodeCacheWorkload(s *stage) script {
 }
 
 // pathCacheWorkload has two nodes that only ever change together.
-func pathCacheWorkload(s *stage) script {
+func pathCacheWorkload(s *fixture) script {
 	write := func(number string) {
 		s.trace("the operator writes %s below %s", number, s.path)
 		_, exists := s.operator.get(s.path)

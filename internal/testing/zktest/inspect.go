@@ -15,7 +15,8 @@ import (
 // Watches counts the Env's watches at the server. Real ZooKeeper lists data,
 // exists and persistent watches but not those on children, and only those inside
 // the chroot are the Env's. The embedded server counts every watch, and a
-// persistent one twice. So expect exact figures for data watches only.
+// persistent one twice unless it is recursive. So expect exact figures for data
+// watches only.
 func (e *Env) Watches() int {
 	e.t.Helper()
 	if !e.Real() {

@@ -15,14 +15,14 @@ import (
 	"time"
 )
 
-// The guard is a second process, and the parent of a user's command. It acts when
+// The watchdog is a second process, and the parent of a user's command. It acts when
 // zkr cannot: it kills the command's descendants if zkr dies, and pauses them
 // while zkr is stopped.
 //
 // It reports three numbers, a line each: 0 when it is up, the command's process
 // id or a negated errno, and the command's status. Its orders are a line of
 // settings, and then single bytes. The end of the orders means kill.
-const guardArgument = "__guard"
+const watchdogArgument = "__guard"
 
 const (
 	orderBeat byte = iota
@@ -42,24 +42,24 @@ func (t *tally) add(sendErr error) {
 	}
 }
 
-type guard struct {
+type watchdog struct {
 	group     int           // the command's process id, and that of its group
 	exited    atomic.Bool   // the command itself has
 	childless chan struct{} // closed when no child is left to wait for
 }
 
-// runAsGuard reports whether this process was started as a guard, and if so does the job.
-func runAsGuard() bool {
-	if len(os.Args) < 5 || os.Args[1] != guardArgument {
+// runAsWatchdog reports whether this process was started as a watchdog, and if so does the job.
+func runAsWatchdog() bool {
+	if len(os.Args) < 5 || os.Args[1] != watchdogArgument {
 		return false
 	}
 	catchForwarded(make(chan os.Signal, 1)) // the command would inherit an Ignore
 	signal.Ignore(syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
 	orders, reports := inheritedFile(os.Args[2]), inheritedFile(os.Args[3])
 	fmt.Fprintln(reports, 0)
-	var patience time.Duration
+	var maxSilence time.Duration
 	var foreground bool
-	if _, err := fmt.Fscanln(orders, &patience, &foreground); err != nil {
+	if _, err := fmt.Fscanln(orders, &maxSilence, &foreground); err != nil {
 		return true
 	}
 	pid, err := startInOwnGroup(os.Args[4:], foreground)
@@ -70,10 +70,10 @@ func runAsGuard() bool {
 		return true
 	}
 	fmt.Fprintln(reports, pid)
-	g := &guard{group: pid, childless: make(chan struct{})}
-	go g.reap(reports)
-	g.obey(bytesOf(orders), patience)
-	g.kill()
+	w := &watchdog{group: pid, childless: make(chan struct{})}
+	go w.reap(reports)
+	w.obey(bytesOf(orders), maxSilence)
+	w.kill()
 	return true
 }
 
@@ -95,17 +95,17 @@ func startInOwnGroup(argv []string, foreground bool) (pid int, err error) {
 	return cmd.Process.Pid, nil
 }
 
-// reap waits for the command, and for the orphans that fall to the guard.
-func (g *guard) reap(reports io.Writer) {
-	defer close(g.childless)
+// reap waits for the command, and for the orphans that fall to the watchdog.
+func (w *watchdog) reap(reports io.Writer) {
+	defer close(w.childless)
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, 0, nil)
 		if errors.Is(err, syscall.ECHILD) {
 			return
 		}
-		if pid == g.group && !g.exited.Load() {
-			g.exited.Store(true)
+		if pid == w.group && !w.exited.Load() {
+			w.exited.Store(true)
 			fmt.Fprintln(reports, statusOf(status))
 		}
 	}
@@ -134,17 +134,17 @@ func bytesOf(r io.Reader) <-chan byte {
 	return bytes
 }
 
-// obey returns when the orders end, or nothing is left to guard. It answers
+// obey returns when the orders end, or no process is left. It answers
 // silence with a pause, which unlike a kill costs nothing if zkr was only slow.
-func (g *guard) obey(orders <-chan byte, patience time.Duration) {
+func (w *watchdog) obey(orders <-chan byte, maxSilence time.Duration) {
 	owed := 0 // beats, before the pause ends
 	var poll <-chan time.Time
-	silence := time.NewTicker(patience)
-	for !g.allGone() {
+	silence := time.NewTicker(maxSilence)
+	for !w.allGone() {
 		select {
 		case <-poll:
 		case <-silence.C:
-			g.pause()
+			w.pause()
 			// A zkr that wakes up may beat once before it sees that its lease is over.
 			owed = 2
 		case order, open := <-orders:
@@ -153,24 +153,24 @@ func (g *guard) obey(orders <-chan byte, patience time.Duration) {
 				return
 			case order == orderTerminate:
 				poll = time.Tick(pollInterval)
-				if !g.allGone() {
-					signalDescendants(g.group, syscall.SIGTERM)
+				if !w.allGone() {
+					signalDescendants(w.group, syscall.SIGTERM)
 				}
 			default:
 				if owed == 1 {
-					signalDescendants(g.group, syscall.SIGCONT)
+					signalDescendants(w.group, syscall.SIGCONT)
 				}
 				owed = max(owed-1, 0)
-				silence.Reset(patience)
+				silence.Reset(maxSilence)
 			}
 		}
 	}
 }
 
 // pause signals again while more turn up: one may have forked after it was listed.
-func (g *guard) pause() {
+func (w *watchdog) pause() {
 	for before := -1; ; {
-		now := signalDescendants(g.group, syscall.SIGSTOP).reached
+		now := signalDescendants(w.group, syscall.SIGSTOP).reached
 		if now <= before {
 			return
 		}
@@ -178,19 +178,19 @@ func (g *guard) pause() {
 	}
 }
 
-func (g *guard) allGone() bool {
+func (w *watchdog) allGone() bool {
 	select {
-	case <-g.childless:
-		return errors.Is(syscall.Kill(-g.group, 0), syscall.ESRCH)
+	case <-w.childless:
+		return errors.Is(syscall.Kill(-w.group, 0), syscall.ESRCH)
 	default:
 		return false
 	}
 }
 
-func (g *guard) kill() {
-	for !g.allGone() {
-		exited := g.exited.Load()
-		left := signalDescendants(g.group, syscall.SIGKILL)
+func (w *watchdog) kill() {
+	for !w.allGone() {
+		exited := w.exited.Load()
+		left := signalDescendants(w.group, syscall.SIGKILL)
 		if exited && left.reached == 0 && left.refused > 0 {
 			fmt.Fprintln(os.Stderr, "zkr: the command leaves processes of another user behind, which zkr may not end")
 			return

@@ -18,8 +18,8 @@ import (
 	"github.com/zkrecipes/zkrecipes/internal/testing/realzk"
 )
 
-// stage is the servers, the clients and the links between them.
-type stage struct {
+// testbed is the servers, the clients and the links between them.
+type testbed struct {
 	options
 	dir       string
 	ensemble  *realzk.Ensemble
@@ -28,7 +28,7 @@ type stage struct {
 	throttled int // the most refusals that the servers have counted; a restart clears its own
 }
 
-func (s *stage) open(ctx context.Context) error {
+func (s *testbed) open(ctx context.Context) error {
 	program, err := buildClient(ctx, s.dir, s.sabotage)
 	if err != nil {
 		return err
@@ -52,18 +52,18 @@ func (s *stage) open(ctx context.Context) error {
 
 // play deals the faults like cards, and always finishes the first round, so that
 // even a short run on a slow machine has each kind.
-func (s *stage) play(ctx context.Context) error {
+func (s *testbed) play(ctx context.Context) error {
 	if err := s.open(ctx); err != nil {
 		return err
 	}
-	dealer := rand.New(rand.NewPCG(s.seed, 0))
+	shuffler := rand.New(rand.NewPCG(s.seed, 0))
 	for began := time.Now(); ; {
-		for _, i := range dealer.Perm(len(s.faults)) {
+		for _, i := range shuffler.Perm(len(s.faults)) {
 			if time.Since(began) >= s.duration && len(s.struck) >= max(len(s.faults), s.minFaults) {
 				return s.finish(ctx)
 			}
 			// However many numbers a fault draws, the next ones stay the same.
-			if err := s.strike(ctx, s.faults[i], rand.New(rand.NewPCG(dealer.Uint64(), 0))); err != nil {
+			if err := s.inject(ctx, s.faults[i], rand.New(rand.NewPCG(shuffler.Uint64(), 0))); err != nil {
 				return fmt.Errorf("fault %d, %v: %w", len(s.struck), s.faults[i], err)
 			}
 			// Evidence from the middle of a run may not last, so a few faults come first.
@@ -74,13 +74,13 @@ func (s *stage) play(ctx context.Context) error {
 	}
 }
 
-func (s *stage) strike(ctx context.Context, f fault, dice *rand.Rand) error {
+func (s *testbed) inject(ctx context.Context, f fault, random *rand.Rand) error {
 	leader, err := s.ensemble.Leader(ctx)
 	if err != nil {
 		return err
 	}
 	s.throttled = max(s.throttled, sumFigure(ctx, s.ensemble.Addrs(), "zk_throttled_ops"))
-	b := &blow{stage: s, dice: dice, leader: leader}
+	b := &injection{testbed: s, random: random, leader: leader}
 	b.scatter()
 	if err := s.tellAll(ctx, history.Storm); err != nil {
 		return err
@@ -89,7 +89,7 @@ func (s *stage) strike(ctx context.Context, f fault, dice *rand.Rand) error {
 	b.wait(ctx, beat, beat+timeout/4)
 
 	record := history.Event{Process: -1, Kind: history.Fault, Key: f.name, Start: history.Now()}
-	err = f.strike(b, ctx)
+	err = f.inject(b, ctx)
 	s.ensemble.Network.Heal()
 	for _, c := range s.clients {
 		c.eachLink((*faults.Link).Disarm)
@@ -121,7 +121,7 @@ func sumFigure(ctx context.Context, servers []string, name string) (sum int) {
 	return sum
 }
 
-func (s *stage) finish(ctx context.Context) error {
+func (s *testbed) finish(ctx context.Context) error {
 	for _, command := range []history.Command{history.Stop, history.Drain, history.Leave} {
 		if err := s.tellAll(ctx, command); err != nil {
 			return err
@@ -137,7 +137,7 @@ func (s *stage) finish(ctx context.Context) error {
 	return awaitNoLeftovers(ctx, s.ensemble.Addrs(), false)
 }
 
-func (s *stage) tellAll(ctx context.Context, command history.Command) error {
+func (s *testbed) tellAll(ctx context.Context, command history.Command) error {
 	failures := make([]error, len(s.clients))
 	var telling sync.WaitGroup
 	for i, c := range s.clients {
@@ -147,7 +147,7 @@ func (s *stage) tellAll(ctx context.Context, command history.Command) error {
 	return errors.Join(failures...)
 }
 
-func (s *stage) events() []history.Event {
+func (s *testbed) events() []history.Event {
 	events := slices.Clone(s.struck)
 	for _, c := range s.clients {
 		c.mu.Lock()
@@ -158,13 +158,13 @@ func (s *stage) events() []history.Event {
 }
 
 // evidence returns the violations of the rule that the sabotage should break.
-func (s *stage) evidence() []check.Violation {
+func (s *testbed) evidence() []check.Violation {
 	return slices.DeleteFunc(check.All(s.events()).Violations, func(v check.Violation) bool { return v.Rule != s.sabotage.breaks })
 }
 
 // provesGuards fails a run in which the pauses tried nothing. A few may well
 // meet a process that holds no lock.
-func (s *stage) provesGuards(verdict check.Verdict) error {
+func (s *testbed) provesGuards(verdict check.Verdict) error {
 	pauses := slices.DeleteFunc(slices.Clone(s.struck), func(e history.Event) bool { return e.Key != pause.name })
 	if len(pauses) >= 10 && verdict.StalledWrites == 0 {
 		return fmt.Errorf("in %d pauses no stale guarded write was refused", len(pauses))
@@ -176,7 +176,7 @@ func (s *stage) provesGuards(verdict check.Verdict) error {
 // over a snapshot taken during writes reports some too, until it has caught up.
 var liveMismatch = regexp.MustCompile(`(?m)^\[CommitProc.*Digests are not matching`)
 
-func (s *stage) close() {
+func (s *testbed) close() {
 	for _, c := range s.clients {
 		c.close()
 	}

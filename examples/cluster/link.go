@@ -5,20 +5,20 @@ import (
 	"net"
 )
 
-// cable is a worker's network. Once cut, it stays cut.
-type cable struct {
+// link is a worker's network. Once cut, it stays cut.
+type link struct {
 	intact context.Context
 	cut    context.CancelFunc
 }
 
-func newCable() *cable {
+func newLink() *link {
 	intact, cut := context.WithCancel(context.Background())
-	return &cable{intact, cut}
+	return &link{intact, cut}
 }
 
-func (c *cable) isCut() bool { return c.intact.Err() != nil }
+func (c *link) isCut() bool { return c.intact.Err() != nil }
 
-func (c *cable) dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (c *link) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if c.isCut() {
 		return nil, net.ErrClosed
 	}

@@ -11,12 +11,12 @@ import (
 // thinkTime is the longest pause between an actor's calls. It sets what a run costs.
 const thinkTime = 700 * time.Millisecond
 
-// stage is one workload's part of the world.
-type stage struct {
+// fixture is one workload's part of the world.
+type fixture struct {
 	*world
 	name    string
 	path    string
-	dice    *dice // for the preparation and the operator
+	random  *random // for the preparation and the operator
 	script  script
 	actors  []*actor
 	exposed []*client // the workload's own clients that faults strike
@@ -30,42 +30,42 @@ type stage struct {
 // actor is one caller. It is a zkrecipes.Conn.
 type actor struct {
 	*client
-	*dice
+	*random
 }
 
-func newStage(w *world, name string) *stage {
-	return &stage{world: w, name: name, path: "/" + name, dice: newDice(w.seed, name), started: make(chan struct{})}
+func newFixture(w *world, name string) *fixture {
+	return &fixture{world: w, name: name, path: "/" + name, random: newRandom(w.seed, name), started: make(chan struct{})}
 }
 
-// cast returns n new actors. The third and fourth share a client with each other
+// newActors returns n new actors. The third and fourth share a client with each other
 // and with other workloads. The rest have one each.
-func (s *stage) cast(n int) []*actor {
-	shared := pick(s.dice, s.shared...)
+func (s *fixture) newActors(n int) []*actor {
+	shared := pick(s.random, s.shared...)
 	var actors []*actor
 	for i := range n {
 		if i == 2 || i == 3 {
 			actors = append(actors, s.actorOn(shared))
 			continue
 		}
-		a := s.sheltered()
+		a := s.faultFreeActor()
 		s.exposed = append(s.exposed, a.client)
 		actors = append(actors, a)
 	}
 	return actors
 }
 
-// sheltered returns an actor whose link has no faults but the server's.
-func (s *stage) sheltered() *actor {
-	return s.actorOn(s.connect(fmt.Sprintf("%s-%d", s.name, len(s.actors)), s.dice))
+// faultFreeActor returns an actor whose link has no faults but the server's.
+func (s *fixture) faultFreeActor() *actor {
+	return s.actorOn(s.connect(fmt.Sprintf("%s-%d", s.name, len(s.actors)), s.random))
 }
 
-func (s *stage) actorOn(c *client) *actor {
-	a := &actor{c, newDice(s.seed, fmt.Sprint(s.name, len(s.actors)))}
+func (s *fixture) actorOn(c *client) *actor {
+	a := &actor{c, newRandom(s.seed, fmt.Sprint(s.name, len(s.actors)))}
 	s.actors = append(s.actors, a)
 	return a
 }
 
-func (s *stage) spawn(group *sync.WaitGroup, f func()) {
+func (s *fixture) spawn(group *sync.WaitGroup, f func()) {
 	s.running.Add(1)
 	group.Go(func() {
 		defer s.running.Add(-1)
@@ -75,10 +75,10 @@ func (s *stage) spawn(group *sync.WaitGroup, f func()) {
 }
 
 // loop repeats step during the storm. Some steps get so little time that they are cancelled.
-func (s *stage) loop(a *actor, step func(ctx context.Context)) {
+func (s *fixture) loop(a *actor, step func(ctx context.Context)) {
 	s.spawn(&s.loops, func() {
 		for sleep(s.storm, a.upTo(thinkTime)) {
-			limit := pick(a.dice, 100*time.Millisecond, time.Second, 2*sessionTimeout, 4*sessionTimeout)
+			limit := pick(a.random, 100*time.Millisecond, time.Second, 2*sessionTimeout, 4*sessionTimeout)
 			ctx, cancel := context.WithTimeout(s.life, a.upTo(limit))
 			step(ctx)
 			cancel()
@@ -88,7 +88,7 @@ func (s *stage) loop(a *actor, step func(ctx context.Context)) {
 
 // serve calls run again whenever it returns, until the calm is over. During the
 // storm, run is now and then cancelled, as in a deploy.
-func (s *stage) serve(a *actor, run func(ctx context.Context)) {
+func (s *fixture) serve(a *actor, run func(ctx context.Context)) {
 	s.spawn(&s.services, func() {
 		for sleep(s.life, a.upTo(thinkTime/4)) {
 			ctx, cancel := context.WithCancel(s.life)
@@ -104,18 +104,18 @@ func (s *stage) serve(a *actor, run func(ctx context.Context)) {
 	})
 }
 
-func (s *stage) settle() {
+func (s *fixture) settle() {
 	if s.script.settle == nil {
 		return
 	}
 	s.spawn(&s.loops, func() {
-		ctx, cancel := context.WithTimeout(s.life, patience)
+		ctx, cancel := context.WithTimeout(s.life, stuckAfter)
 		defer cancel()
 		s.script.settle(ctx)
 	})
 }
 
-func (s *stage) check() {
+func (s *fixture) check() {
 	if s.script.check != nil {
 		s.script.check()
 	}
@@ -124,7 +124,7 @@ func (s *stage) check() {
 
 // eventually waits until try succeeds. Even in the calm a call may fail at first,
 // as its client may have yet to hear that its session has ended.
-func (s *stage) eventually(ctx context.Context, what string, try func() error) {
+func (s *fixture) eventually(ctx context.Context, what string, try func() error) {
 	pause := 50 * time.Millisecond
 	for err := try(); err != nil; err = try() {
 		if !sleep(ctx, pause) {
@@ -136,20 +136,20 @@ func (s *stage) eventually(ctx context.Context, what string, try func() error) {
 }
 
 // must is for the preparation, when nothing can go wrong.
-func (s *stage) must(err error) {
+func (s *fixture) must(err error) {
 	if err != nil {
 		s.t.Fatalf("prepare %s: %v", s.name, err)
 	}
 }
 
-func (s *stage) fail(rule Rule, format string, args ...any) {
+func (s *fixture) fail(rule Rule, format string, args ...any) {
 	s.violate(rule, s.name, format, args...)
 }
 
-func (s *stage) did(what string) { s.count(s.name + " " + what) }
+func (s *fixture) did(what string) { s.count(s.name + " " + what) }
 
 // newID returns a text that the workload has not used yet.
-func (s *stage) newID() string { return fmt.Sprint("#", s.serial.Add(1)) }
+func (s *fixture) newID() string { return fmt.Sprint("#", s.serial.Add(1)) }
 
 // list collects records from many goroutines.
 type list[T any] struct {

@@ -9,30 +9,30 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// dice is a named stream of choices, so that one actor's do not shift another's.
-type dice struct {
+// random is a named stream of choices, so that one actor's do not shift another's.
+type random struct {
 	mu     sync.Mutex
 	source *rand.Rand
 }
 
-func newDice(seed uint64, name string) *dice {
-	return &dice{source: rand.New(rand.NewPCG(seed, xxhash.Sum64String(name)))}
+func newRandom(seed uint64, name string) *random {
+	return &random{source: rand.New(rand.NewPCG(seed, xxhash.Sum64String(name)))}
 }
 
-func (d *dice) below(n int) int {
+func (d *random) below(n int) int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.source.IntN(n)
 }
 
-func (d *dice) oneIn(n int) bool { return d.below(n) == 0 }
+func (d *random) oneIn(n int) bool { return d.below(n) == 0 }
 
 // upTo is never zero, so that a loop which sleeps for it lets time pass.
-func (d *dice) upTo(limit time.Duration) time.Duration {
+func (d *random) upTo(limit time.Duration) time.Duration {
 	return time.Duration(1+d.below(int(limit/time.Microsecond))) * time.Microsecond
 }
 
-func pick[T any](d *dice, choices ...T) T { return choices[d.below(len(choices))] }
+func pick[T any](d *random, choices ...T) T { return choices[d.below(len(choices))] }
 
 // sleep reports whether the time passed before ctx ended.
 func sleep(ctx context.Context, d time.Duration) bool {

@@ -22,8 +22,8 @@ import (
 // Each of the two would abort what the other prepares.
 var errNamesake = zkconn.Because(zkrecipes.ErrUnsupported, "a process of an earlier release serves this name too; stop it first")
 
-// server is a participant for as long as this process holds its name.
-type server struct {
+// activeParticipant is a participant for as long as this process holds its name.
+type activeParticipant struct {
 	*Participant
 	guard zkrecipes.Op
 	// These bound the running handlers, and not the transactions that await their
@@ -34,13 +34,13 @@ type server struct {
 }
 
 // dispatch starts work on each notice once. That work ends by deleting the notice.
-func (s *server) dispatch(ctx context.Context, group *errgroup.Group) error {
+func (a *activeParticipant) dispatch(ctx context.Context, group *errgroup.Group) error {
 	watcher := zkrecipes.NewWatcher()
 	defer watcher.Close()
 	var known map[string]chan struct{} // each is closed when its notice has gone
 	for {
 		inbox, err := retry.Value(ctx, rereadOn, func() (zkrecipes.Result, error) {
-			return follow.Read(ctx, s.store.conn, zkrecipes.ChildrenQuery(s.store.inbox(s.name)), watcher)
+			return follow.Read(ctx, a.store.conn, zkrecipes.ChildrenQuery(a.store.inbox(a.name)), watcher)
 		})
 		if err != nil {
 			return err
@@ -50,9 +50,9 @@ func (s *server) dispatch(ctx context.Context, group *errgroup.Group) error {
 			withdrawn := known[name]
 			if withdrawn == nil {
 				withdrawn = make(chan struct{})
-				r := s.store.record(zpath.Unescape(name))
+				r := a.store.record(zpath.Unescape(name))
 				r.untouched = known != nil // it is younger than our term
-				group.Go(func() error { return s.serve(ctx, r, withdrawn) })
+				group.Go(func() error { return a.serve(ctx, r, withdrawn) })
 			}
 			listed[name] = withdrawn
 			delete(known, name)
@@ -68,17 +68,17 @@ func (s *server) dispatch(ctx context.Context, group *errgroup.Group) error {
 }
 
 // serve takes a transaction from wherever it stands to its acknowledgement.
-func (s *server) serve(ctx context.Context, r *record, withdrawn <-chan struct{}) error {
-	err := retry.Do(ctx, rereadOn, func() error { return s.settle(ctx, r, withdrawn) })
+func (a *activeParticipant) serve(ctx context.Context, r *record, withdrawn <-chan struct{}) error {
+	err := retry.Do(ctx, rereadOn, func() error { return a.settle(ctx, r, withdrawn) })
 	if err != nil {
 		return err
 	}
-	return retry.Do(ctx, rereadOn, func() error { return r.acknowledge(ctx, s.name) })
+	return retry.Do(ctx, rereadOn, func() error { return r.acknowledge(ctx, a.name) })
 }
 
 // settle returns nil once the participant has carried out the decision, or has no part in it.
-func (s *server) settle(ctx context.Context, r *record, withdrawn <-chan struct{}) error {
-	nodes, err := r.read(ctx, zkrecipes.DataQuery(r.dir), zkrecipes.DataQuery(r.vote(s.name)))
+func (a *activeParticipant) settle(ctx context.Context, r *record, withdrawn <-chan struct{}) error {
+	nodes, err := r.read(ctx, zkrecipes.DataQuery(r.dir), zkrecipes.DataQuery(r.vote(a.name)))
 	if err != nil || !exists(nodes[1]) {
 		return err
 	}
@@ -88,15 +88,15 @@ func (s *server) settle(ctx context.Context, r *record, withdrawn <-chan struct{
 	vote := nodes[1]
 	if text := string(vote.Data); r.untouched && (text == preparingText || text == yesText) {
 		// If our node was deleted a moment ago, it is our successor, and the guard fails.
-		return cmp.Or(r.write(ctx, s.guard), errNamesake)
+		return cmp.Or(r.write(ctx, a.guard), errNamesake)
 	}
 	var outcome Outcome
 	switch vote.Stat.Version {
 	case unstarted:
 		r.untouched = true
-		outcome, err = s.begin(ctx, r, withdrawn)
+		outcome, err = a.begin(ctx, r, withdrawn)
 	case preparing:
-		outcome, err = r.abort(ctx, fmt.Sprintf("%q was interrupted while it prepared", s.name))
+		outcome, err = r.abort(ctx, fmt.Sprintf("%q was interrupted while it prepared", a.name))
 	default:
 		outcome, err = r.awaitDecision(ctx)
 	}
@@ -104,25 +104,25 @@ func (s *server) settle(ctx context.Context, r *record, withdrawn <-chan struct{
 	case err != nil:
 		return err
 	case outcome == Committed:
-		return s.carryOut(ctx, r, s.handlers.Commit)
+		return a.carryOut(ctx, r, a.handlers.Commit)
 	case outcome == Aborted:
-		return s.carryOut(ctx, r, s.handlers.Abort)
+		return a.carryOut(ctx, r, a.handlers.Abort)
 	}
 	return nil
 }
 
 // begin prepares, votes and returns the decision, or Undecided if there is nothing to carry out.
-func (s *server) begin(ctx context.Context, r *record, withdrawn <-chan struct{}) (Outcome, error) {
+func (a *activeParticipant) begin(ctx context.Context, r *record, withdrawn <-chan struct{}) (Outcome, error) {
 	select {
-	case s.preparing <- struct{}{}:
+	case a.preparing <- struct{}{}:
 	case <-withdrawn:
 		return Undecided, nil
 	case <-ctx.Done():
 		return Undecided, zkconn.Ended(ctx)
 	}
-	prepared := sync.OnceFunc(func() { <-s.preparing })
+	prepared := sync.OnceFunc(func() { <-a.preparing })
 	defer prepared()
-	if err := s.markPreparing(ctx, r); err != nil {
+	if err := a.markPreparing(ctx, r); err != nil {
 		return Undecided, err
 	}
 
@@ -139,14 +139,14 @@ func (s *server) begin(ctx context.Context, r *record, withdrawn <-chan struct{}
 	})
 	mayHaveVoted := false
 	work.Go(func() (err error) {
-		refusal := s.handlers.Prepare(prepareCtx, r.transaction())
+		refusal := a.handlers.Prepare(prepareCtx, r.transaction())
 		prepared()
 		switch {
 		case prepareCtx.Err() != nil:
 		case refusal != nil:
-			_, err = r.abort(workCtx, fmt.Sprintf("%q refused: %v", s.name, refusal))
+			_, err = r.abort(workCtx, fmt.Sprintf("%q refused: %v", a.name, refusal))
 		default:
-			mayHaveVoted, err = s.voteYes(workCtx, r)
+			mayHaveVoted, err = a.voteYes(workCtx, r)
 		}
 		return err
 	})
@@ -154,30 +154,30 @@ func (s *server) begin(ctx context.Context, r *record, withdrawn <-chan struct{}
 	switch {
 	case mayHaveVoted:
 		return outcome, err
-	case s.guard.Node.Lost():
-		s.abortLate(ctx, r)
+	case a.guard.Node.Lost():
+		a.abortLate(ctx, r)
 		return Undecided, zkrecipes.ErrLost
 	case errors.Is(context.Cause(ctx), errNamesake):
-		s.abortLate(ctx, r)
+		a.abortLate(ctx, r)
 	}
 	return Aborted, err
 }
 
 // markPreparing is what makes a restart call Abort for a Prepare that never finished.
-func (s *server) markPreparing(ctx context.Context, r *record) error {
-	err := r.write(ctx, s.guard,
-		zkrecipes.SetOp(r.vote(s.name), []byte(preparingText), unstarted), zkrecipes.CheckOp(r.coordinator(), zkrecipes.AnyVersion))
+func (a *activeParticipant) markPreparing(ctx context.Context, r *record) error {
+	err := r.write(ctx, a.guard,
+		zkrecipes.SetOp(r.vote(a.name), []byte(preparingText), unstarted), zkrecipes.CheckOp(r.coordinator(), zkrecipes.AnyVersion))
 	r.untouched = retry.Is(err, retry.Conflict|retry.Unapplied)
 	if !errors.Is(err, zkrecipes.ErrNoNode) {
 		return err
 	}
 	_, abortErr := r.abort(ctx, coordinatorGone)
-	return cmp.Or(abortErr, err) // read again: the abort has excused us
+	return cmp.Or(abortErr, err) // read again: the abort has acknowledged for us
 }
 
-func (s *server) voteYes(ctx context.Context, r *record) (mayHaveVoted bool, err error) {
+func (a *activeParticipant) voteYes(ctx context.Context, r *record) (mayHaveVoted bool, err error) {
 	err = retry.Do(ctx, retry.Interrupted, func() error {
-		err := r.write(ctx, s.guard, zkrecipes.SetOp(r.vote(s.name), []byte(yesText), preparing))
+		err := r.write(ctx, a.guard, zkrecipes.SetOp(r.vote(a.name), []byte(yesText), preparing))
 		if errors.Is(err, zkrecipes.ErrNoNode) {
 			return nil // unless an earlier attempt applied, nobody has seen a yes
 		}
@@ -192,11 +192,11 @@ func (s *server) voteYes(ctx context.Context, r *record) (mayHaveVoted bool, err
 
 // abortLate undoes a Prepare that outlasted our hold on the name. The next
 // process may have called Abort while it still ran, and acknowledged.
-func (s *server) abortLate(ctx context.Context, r *record) {
+func (a *activeParticipant) abortLate(ctx context.Context, r *record) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lateAbortLimit)
 	defer cancel()
-	if err := s.carryOut(ctx, r, s.handlers.Abort); err != nil {
-		r.conn.Logger().Error("cannot abort after losing the name", zap.String("path", r.dir), zap.String("participant", s.name), zap.Error(err))
+	if err := a.carryOut(ctx, r, a.handlers.Abort); err != nil {
+		r.conn.Logger().Error("cannot abort after losing the name", zap.String("path", r.dir), zap.String("participant", a.name), zap.Error(err))
 	}
 }
 
@@ -233,20 +233,20 @@ func (r *record) awaitDecision(ctx context.Context) (Outcome, error) {
 // errHandler paces a handler as a refusal, whatever its own error matches.
 var errHandler = errors.New("the handler failed")
 
-func (s *server) carryOut(ctx context.Context, r *record, handler func(context.Context, Transaction) error) error {
+func (a *activeParticipant) carryOut(ctx context.Context, r *record, handler func(context.Context, Transaction) error) error {
 	var pacer retry.Pacer
 	for {
 		select {
-		case s.finishing <- struct{}{}:
+		case a.finishing <- struct{}{}:
 		case <-ctx.Done():
 			return zkconn.Ended(ctx)
 		}
 		err := handler(ctx, r.transaction())
-		<-s.finishing
+		<-a.finishing
 		if err == nil {
 			return nil
 		}
-		r.conn.Logger().Warn("cannot carry out a decision yet", zap.String("path", r.dir), zap.String("participant", s.name), zap.Error(err))
+		r.conn.Logger().Warn("cannot carry out a decision yet", zap.String("path", r.dir), zap.String("participant", a.name), zap.Error(err))
 		pacer.Record(errHandler)
 		if err := pacer.Wait(ctx); err != nil {
 			return err
