@@ -13,8 +13,8 @@ import (
 const (
 	minProbe = 8
 	maxProbe = 512
-	// The client sends a long call into directories that it has not seen one read at
-	// a time, in case their nodes are large. So such probes go as short calls side by side.
+	// Before a long call into directories that it has not seen, the client spends a
+	// round trip on their sizes. Probes are small, so they go as short calls side by side.
 	shortCall = 8
 	// Small segments are listed together, up to about so many items or segments.
 	listedItems    = 256
@@ -66,7 +66,7 @@ func (s *scan) list(ctx context.Context) error {
 		s.skip = 0
 	}
 	for l, numbers := range usedUp {
-		if err := l.log.Drop(ctx, numbers...); err != nil {
+		if err := s.views[l].Drop(ctx, numbers...); err != nil {
 			return err
 		}
 	}
@@ -109,7 +109,9 @@ func (s *scan) probes(from, width int) (queries []zkrecipes.Query) {
 func (s *scan) sift(results []zkrecipes.Result) (dropped int) {
 	end := s.free + len(results)
 	for i, candidate := range s.candidates[s.free:end] {
-		if results[i].Err == nil && !slices.Contains(results[i].Children, claimName) {
+		if slices.Contains(results[i].Children, claimName) {
+			s.claimed = append(s.claimed, candidate)
+		} else if exists(results[i]) {
 			s.candidates[s.free] = candidate
 			s.free++
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,7 +18,7 @@ import (
 )
 
 // costs is what consumers ask of the server, which a busy machine does not blur as it does time.
-type costs struct{ reads, names, mostNames, writes, refused atomic.Int64 }
+type costs struct{ reads, names, delayedNames, mostNames, writes, refused atomic.Int64 }
 
 type meteredConn struct {
 	zkrecipes.Conn
@@ -29,6 +30,9 @@ func (m meteredConn) Read(ctx context.Context, queries ...zkrecipes.Query) ([]zk
 	m.reads.Add(int64(len(queries)))
 	for _, result := range results {
 		m.names.Add(int64(len(result.Children)))
+		if strings.Contains(result.Path, "/delayed/") {
+			m.delayedNames.Add(int64(len(result.Children)))
+		}
 		m.mostNames.Store(max(m.mostNames.Load(), int64(len(result.Children))))
 	}
 	return results, err

@@ -162,7 +162,14 @@ func (d *dispatcher) find(ctx context.Context, wanted int) ([]item, error) {
 	if err := d.store.items.Sync(ctx); err != nil {
 		return nil, err
 	}
-	return d.scan.next(ctx, wanted, false)
+	for {
+		// This caller cannot leave due items to the winner of a race.
+		d.scan.mover.notBefore = time.Time{}
+		free, err = d.scan.next(ctx, wanted, false)
+		if len(free) > 0 || err != nil || !d.scan.mover.behind {
+			return free, err
+		}
+	}
 }
 
 var (

@@ -151,6 +151,10 @@ func (l *idler) awaitTurn(ctx context.Context, session *zkrecipes.Session) error
 		} else if results[0].Err != nil {
 			continue
 		}
+		if results[0].Stat.EphemeralOwner == 0 {
+			l.first = true // a restore has left that node, and nobody watches for it
+			return nil
+		}
 		if poll == nil {
 			longest := min(max(time.Duration(rank)*pollPerRank, minPoll), maxPoll)
 			poll = time.After(longest/2 + rand.N(longest/2))

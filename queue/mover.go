@@ -10,7 +10,6 @@ import (
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/retry"
 	"github.com/zkrecipes/zkrecipes/internal/recipe/seglog"
-	"github.com/zkrecipes/zkrecipes/internal/zpath"
 	"github.com/zkrecipes/zkrecipes/zkconn"
 )
 
@@ -18,6 +17,11 @@ const (
 	firstMove   = 16
 	maxMove     = 240
 	maxMoveSize = 512 << 10
+	// moveTime is how long a consumer goes on moving before it serves its own callers.
+	moveTime = minPassLife / 2
+	// A mover that another has passed looks at so many items, so far apart, to catch up.
+	catchUpProbes = 128
+	catchUpStride = 64
 )
 
 // mover takes delayed items that are due to their lanes. Every consumer has one,
@@ -29,15 +33,11 @@ type mover struct {
 	// the queue's head, so items that are not due cost no request.
 	listings  map[string]listing
 	ready     []dated   // due, and still to be moved
+	behind    bool      // the last walk found due items, so the next may too
 	width     int       // how many of them to read at once
 	earliest  time.Time // by the server's clock, nothing else is due before; zero if nothing is left
 	wake      time.Time // when to walk the tree again; zero for never
 	notBefore time.Time // after a lost race
-}
-
-type listing struct {
-	zxid  int64
-	nodes []dated
 }
 
 func (m *mover) queries() (queries []zkrecipes.Query) {
@@ -87,18 +87,17 @@ func (m *mover) move(ctx context.Context, patience time.Duration) (changed bool,
 	if len(m.ready) == 0 {
 		err = m.plan(ctx)
 	}
-	if err != nil || len(m.ready) == 0 {
-		return false, err
+	for began := time.Now(); err == nil && len(m.ready) > 0 && time.Since(began) < moveTime; changed = true {
+		err = m.moveReady(ctx)
 	}
-	err = m.moveReady(ctx)
-	if err != nil {
-		m.ready, m.listings = nil, nil
+	if !retry.Is(err, retry.Conflict) {
+		return changed, err
 	}
-	if retry.Is(err, retry.Conflict) {
-		m.notBefore = time.Now().Add(rand.N(patience))
-		return true, nil
+	if len(m.ready) > firstMove {
+		patience = max(patience, minPassLife) // the winner has more to move
 	}
-	return true, err
+	m.width, m.notBefore = firstMove, time.Now().Add(rand.N(patience))
+	return true, nil
 }
 
 // plan finds the first items that are due, or else when the next may be.
@@ -108,13 +107,13 @@ func (m *mover) plan(ctx context.Context) error {
 		return err
 	}
 	began := time.Now()
-	w := walk{mover: m, now: now, visited: map[string]listing{}}
-	if _, err := w.enter(ctx, m.store.delayedDir(), 0); err != nil {
+	w := walk{store: m.store, now: now, known: m.listings}
+	if err := w.run(ctx); err != nil {
 		return err
 	}
-	m.listings, m.ready, m.earliest = w.visited, w.ready, w.next
+	m.listings, m.ready, m.earliest, m.behind = w.visited, w.ready, w.next, len(w.ready) > 0
 	switch {
-	case len(w.ready) > 0:
+	case m.behind:
 		m.wake = began
 	case w.next.IsZero():
 		m.wake = time.Time{}
@@ -124,60 +123,7 @@ func (m *mover) plan(ctx context.Context) error {
 	return nil
 }
 
-// walk goes down the tree in order until it finds an item, or a directory whose time has not come.
-type walk struct {
-	mover   *mover
-	now     time.Time
-	visited map[string]listing
-	ready   []dated
-	next    time.Time
-}
-
-// enter returns how many children are left in dir, as far as it has looked.
-func (w *walk) enter(ctx context.Context, dir string, level int) (left int, err error) {
-	nodes, err := w.list(ctx, dir, level)
-	if err != nil {
-		return 0, err
-	}
-	left = len(nodes)
-	for _, node := range nodes {
-		switch {
-		case node.due.After(w.now):
-			w.next = node.due
-		case level == len(levels)-1:
-			w.ready = append(w.ready, node)
-			continue
-		default:
-			below, err := w.enter(ctx, node.path, level+1)
-			// Producers still write to a directory whose time is not over.
-			if err == nil && below == 0 && !node.due.Add(levels[level]).After(w.now) {
-				left--
-				err = w.mover.store.items.Tidy(ctx, zkrecipes.DeleteOp(node.path, zkrecipes.AnyVersion))
-			}
-			if err != nil {
-				return 0, err
-			}
-		}
-		if len(w.ready) > 0 || !w.next.IsZero() {
-			break
-		}
-	}
-	return left, nil
-}
-
-func (w *walk) list(ctx context.Context, dir string, level int) ([]dated, error) {
-	found, known := w.mover.listings[dir]
-	if !known {
-		results, err := w.mover.store.items.Read(ctx, zkrecipes.DataQuery(dir), zkrecipes.ChildrenQuery(dir))
-		if err != nil {
-			return nil, err
-		}
-		found = listing{results[0].Stat.Pzxid, datedIn(dir, results[1].Children, level)}
-	}
-	w.visited[dir] = found
-	return found.nodes, nil
-}
-
+// moveReady moves one batch, and passes over the items that have gone.
 func (m *mover) moveReady(ctx context.Context) error {
 	if m.width == 0 {
 		m.width = firstMove
@@ -190,25 +136,28 @@ func (m *mover) moveReady(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if !slices.ContainsFunc(nodes, exists) {
+		m.ready = m.ready[len(nodes):]
+		return m.catchUp(ctx)
+	}
 	additions, size, taken := map[int]seglog.Addition{}, 0, 0
 	for _, node := range nodes {
 		size += len(node.Data) + 2*len(node.Path)
-		switch {
-		case node.Err != nil:
-			return node.Err
-		case node.Stat.NumChildren > 0:
-			return zkconn.Because(seglog.ErrForeign, "%s has children", node.Path)
-		case taken > 0 && size > maxMoveSize:
+		if len(additions) > 0 && size > maxMoveSize {
 			continue
+		}
+		taken++
+		if !exists(node) {
+			continue
+		}
+		if node.Stat.NumChildren > 0 {
+			return zkconn.Because(seglog.ErrForeign, "%s has children", node.Path)
 		}
 		h, _, _ := parseHeader(node.Data) // one without a header becomes a dead letter when it is claimed
 		a := additions[h.Priority]
 		a.Entries, a.With = append(a.Entries, node.Data), append(a.With, zkrecipes.DeleteOp(node.Path, node.Stat.Version))
 		additions[h.Priority] = a
-		taken++
 	}
-	delete(m.listings, zpath.Parent(m.ready[0].path))
-	m.ready = m.ready[taken:]
 	m.width = min(max(maxMoveSize*len(nodes)/size, 1), 4*m.width, maxMove)
 	for _, priority := range slices.Backward(slices.Sorted(maps.Keys(additions))) {
 		a := additions[priority]
@@ -217,5 +166,22 @@ func (m *mover) moveReady(ctx context.Context) error {
 			return err
 		}
 	}
+	m.ready = m.ready[taken:]
 	return nil
 }
+
+// catchUp skips what another consumer has moved, which is cheaper than to list a
+// large directory again. The next walk finds any item that is skipped wrongly.
+func (m *mover) catchUp(ctx context.Context) error {
+	var queries []zkrecipes.Query
+	for i := catchUpStride - 1; i < len(m.ready) && len(queries) < catchUpProbes; i += catchUpStride {
+		queries = append(queries, zkrecipes.ChildrenQuery(m.ready[i].path))
+	}
+	probes, err := m.store.items.Read(ctx, queries...)
+	for ; len(probes) > 0 && !exists(probes[0]); probes = probes[1:] {
+		m.ready = m.ready[catchUpStride:]
+	}
+	return err
+}
+
+func exists(node zkrecipes.Result) bool { return node.Err == nil }

@@ -38,6 +38,8 @@ type scan struct {
 	began      time.Time
 	life       time.Duration // zero until the first search ends
 	thorough   bool          // it has passed over nothing that was free
+	claimed    []item        // those that the pass has met
+	audited    time.Time
 	rivalry
 }
 
@@ -59,7 +61,7 @@ func (s *scan) next(ctx context.Context, wanted int, watched bool) ([]item, erro
 		s.outdated.Store(true)
 		return nil, err
 	}
-	if hint := s.hint; s.views[hint.lane] != nil {
+	if hint := s.hint; s.views[hint.lane] != nil && s.views[hint.lane].Exists() {
 		s.resume([]item{hint}, true)
 		s.segments, s.hint, s.thorough = nil, item{}, false
 	}
@@ -82,6 +84,9 @@ func (s *scan) goesOn() bool {
 
 // begin starts a pass, after moving some due items into its way.
 func (s *scan) begin(ctx context.Context, watched bool) error {
+	if err := s.audit(ctx); err != nil {
+		return err
+	}
 	planned := s.mover.hasWork()
 	began := time.Now()
 	if !planned {

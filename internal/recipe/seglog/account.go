@@ -60,7 +60,8 @@ type Account struct {
 	mu     sync.Mutex
 	state  accountState
 	budget budget
-	clock  clockReading
+
+	clock  clock
 	warned sync.Once
 }
 

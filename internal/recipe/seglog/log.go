@@ -149,20 +149,18 @@ func Creations(stat zkrecipes.Stat) int64 {
 	return int64((uint32(stat.Cversion) + uint32(stat.NumChildren)) / 2)
 }
 
-// Drop removes sealed segments if they are all empty.
-func (l *Log) Drop(ctx context.Context, segments ...int64) error {
-	ops := make([]zkrecipes.Op, len(segments))
-	for i, segment := range segments {
-		ops[i] = zkrecipes.DeleteOp(l.SegmentPath(segment), openVersion+1)
+// Drop removes segments of an identified log if they are all empty. None may be
+// the view's last. Their versions do not matter, since an operator may have moved them.
+func (v *View) Drop(ctx context.Context, segments ...int64) error {
+	ops := []zkrecipes.Op{v.Check()}
+	for _, segment := range segments {
+		ops = append(ops, zkrecipes.DeleteOp(v.Log.SegmentPath(segment), zkrecipes.AnyVersion))
 	}
-	return l.Tidy(ctx, ops...)
+	return v.Log.Tidy(ctx, ops...)
 }
 
 // Tidy applies a clean-up that whoever passes next tries again, if it finds the nodes changed.
 func (l *Log) Tidy(ctx context.Context, ops ...zkrecipes.Op) error {
-	if len(ops) == 0 {
-		return nil
-	}
 	err := l.writeRepeatable(ctx, ops...)
 	if retry.Is(err, retry.Conflict|retry.InDoubt) {
 		return nil
@@ -175,12 +173,12 @@ func (l *Log) writeRepeatable(ctx context.Context, ops ...zkrecipes.Op) error {
 	return err
 }
 
-// Sweep removes every sealed segment that is empty.
+// Sweep removes every empty segment but the last from an identified log.
 func (l *Log) Sweep(ctx context.Context) error {
 	s, err := l.Survey(ctx)
-	for _, e := range s.extents {
-		if err == nil && e.sealed() && e.stat.NumChildren == 0 {
-			err = l.Drop(ctx, e.number)
+	for i, e := range s.extents {
+		if err == nil && i < len(s.extents)-1 && e.stat.NumChildren == 0 {
+			err = s.Drop(ctx, e.number)
 		}
 	}
 	return err

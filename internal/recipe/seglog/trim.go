@@ -29,7 +29,7 @@ func (s *Survey) Trim(ctx context.Context, cut Position) (removed int, err error
 		}
 		lostOne := n > 0 || int64(e.stat.NumChildren) < Creations(e.stat)
 		if i > 0 && lostOne {
-			if err := s.Log.Drop(ctx, s.extents[i-1].number); err != nil {
+			if err := s.Drop(ctx, s.extents[i-1].number); err != nil {
 				return removed, err
 			}
 		}
