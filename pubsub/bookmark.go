@@ -41,7 +41,37 @@ type bookmark struct {
 	view    seglog.View
 	created int64 // the node's czxid
 	version int32
-	doubts  []seglog.Position // written over that version, with an unknown outcome
+	doubts  []commit // written over that version, with an unknown outcome
+}
+
+// commit is what was written for a place.
+type commit struct {
+	place seglog.Place
+	data  string
+}
+
+// commitOf spells a purged place with one more zero than those in doubt, so that the node tells which applied.
+func (b *bookmark) commitOf(place seglog.Place) commit {
+	if place.Created == b.view.Created() {
+		return commit{place, string(b.format(place.Position))}
+	}
+	// The message's log is gone, and nothing of the next is handled.
+	c := commit{place, afterPurge}
+	for slices.ContainsFunc(b.doubts, func(d commit) bool { return d.data == c.data && d.place != place }) {
+		c.data += "0"
+	}
+	return c
+}
+
+// applied returns the commit in doubt that the node shows. Of two with the same
+// offset in different logs, it is the later one whose log had begun.
+func (b *bookmark) applied(node zkrecipes.Result) (commit, bool) {
+	for _, c := range slices.Backward(b.doubts) {
+		if node.Stat.Version == b.version+1 && c.data == string(node.Data) && c.place.Created < node.Stat.Mzxid {
+			return c, true
+		}
+	}
+	return commit{}, false
 }
 
 func (s *store) subscribersDir() string { return seglog.Below(s.path, "subscribers") }
@@ -61,7 +91,7 @@ func placeOf(node zkrecipes.Result, log *seglog.View) (seglog.Place, error) {
 		return seglog.Place{}, zkconn.Because(seglog.ErrForeign, "%s does not hold an offset", node.Path)
 	}
 	older := node.Stat.Mzxid < log.Created()
-	if text == afterPurge || text == startOfLog && (older || !log.Exists()) {
+	if offset == 0 && strings.HasPrefix(text, afterPurge) || text == startOfLog && (older || !log.Exists()) {
 		return seglog.Place{Created: purgedLog}, nil
 	}
 	if older {
@@ -120,11 +150,8 @@ func (b *bookmark) move(ctx context.Context, place seglog.Place, ops []zkrecipes
 		}
 	}
 	for {
-		to, data, log := place.Position, b.format(place.Position), b.view
-		if place.Created != b.view.Created() {
-			to, data = 0, []byte(afterPurge) // the message's log is gone, and nothing of the next is handled
-		}
-		err := b.write(ctx, slices.Concat(ops, zkrecipes.SwapOps(b.path, data, b.version), b.sameLog())...)
+		to, log := b.commitOf(place), b.view
+		err := b.write(ctx, slices.Concat(ops, zkrecipes.SwapOps(b.path, []byte(to.data), b.version), b.sameLog())...)
 		failure, named := errors.AsType[*zkrecipes.Error](err)
 		switch {
 		case err == nil:
@@ -143,11 +170,11 @@ func (b *bookmark) move(ctx context.Context, place seglog.Place, ops []zkrecipes
 		if readErr != nil {
 			return readErr
 		}
-		stored, parseErr := placeOf(node, &b.view)
+		earlier, applied := b.applied(node)
 		switch {
-		case parseErr == nil && node.Stat.Version == b.version+1 && slices.Contains(b.doubts, stored.Position):
+		case applied:
 			b.version, b.doubts = node.Stat.Version, nil
-			if stored.Position == to || stored.Position == place.Position && stored.Created != b.view.Created() {
+			if earlier.place == place {
 				return nil
 			}
 		case b.view.ID == log.ID && b.view.Signal == log.Signal:
