@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"context"
 	"strconv"
 	"sync"
 	"testing"
@@ -118,5 +119,27 @@ func TestASlowReadingOfTheClockMakesNoLaterItemLate(t *testing.T) {
 			assert.NoError(w, err)
 		}()
 		assert.Less(w, w.timeUntil(handled), 1100*time.Millisecond)
+	})
+}
+
+func TestItemsThatComeDuringAClaimAreHandedOutWithIt(t *testing.T) {
+	simulate(t, func(w world) {
+		const consumers = 20
+		put(w, w.queue, "x")
+		require.NoError(w, take(w.T, w.queue).Ack(w.Context()))
+		count, allAtWork := countTo(consumers)
+		for range consumers {
+			w.consume(w.connect(roundTrip), func(ctx context.Context, item string) error {
+				_ = count(ctx, item)
+				<-ctx.Done()
+				return nil
+			})
+		}
+		time.Sleep(500 * time.Millisecond)
+		// A real server's events for one put also come in pieces.
+		put(w, w.queue, "first")
+		time.Sleep(roundTrip / 4)
+		put(w, w.queue, numbers(consumers-1)...)
+		assert.Less(w, w.timeUntil(allAtWork), 10*roundTrip)
 	})
 }

@@ -90,7 +90,16 @@ func (l *idler) awaitEvents(ctx context.Context) error {
 
 // follow gives the scan the items that were put or given back.
 func (l *idler) follow(events []zkrecipes.Event) {
-	free, surelyFree, outdated := map[item]bool{}, true, false
+	if items, surelyFree, outdated := l.freeIn(events); outdated {
+		l.scan.outdated.Store(true)
+	} else {
+		l.scan.resume(items, surelyFree)
+	}
+}
+
+// freeIn returns the items that events leave free, or that only a new pass can tell.
+func (l *idler) freeIn(events []zkrecipes.Event) (items []item, surelyFree, outdated bool) {
+	free, surelyFree := map[item]bool{}, true
 	for _, event := range events {
 		path, isClaim := strings.CutSuffix(event.Path, "/"+claimName)
 		found, isItem := l.store.itemAt(path)
@@ -109,12 +118,8 @@ func (l *idler) follow(events []zkrecipes.Event) {
 			delete(free, found)
 		}
 	}
-	items := slices.SortedFunc(maps.Keys(free), func(a, b item) int { return cmp.Compare(a.position, b.position) })
-	if outdated || slices.ContainsFunc(items, func(i item) bool { return !i.lane.plain }) {
-		l.scan.outdated.Store(true)
-		return
-	}
-	l.scan.resume(items, surelyFree)
+	items = slices.SortedFunc(maps.Keys(free), func(a, b item) int { return cmp.Compare(a.position, b.position) })
+	return items, surelyFree, outdated || slices.ContainsFunc(items, func(i item) bool { return !i.lane.plain })
 }
 
 // awaitTurn returns when the consumer is first, has been sent to an item, or should look for itself.
@@ -205,7 +210,17 @@ func waiters(names []string) (line []string) {
 // handOver leaves the line, after sending others to the free items that the scan has left.
 func (l *idler) handOver(ctx context.Context) {
 	defer l.leave()
-	if l.node == nil || !l.scan.hasMore() {
+	if l.node == nil {
+		return
+	}
+	if l.watching() {
+		// The events of one put come in pieces, and the claim began with the first.
+		events, _ := l.tree.Take()
+		if items, _, outdated := l.freeIn(events); !outdated {
+			l.scan.extend(items)
+		}
+	}
+	if !l.scan.hasMore() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wakePatience)

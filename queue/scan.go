@@ -186,3 +186,15 @@ func (s *scan) resume(items []item, surelyFree bool) {
 	s.candidates, s.free, s.blind = items, 0, surelyFree
 	s.began, s.life = time.Now(), max(s.life, minPassLife)
 }
+
+// extend adds plain items that have turned up behind all that the pass knows of.
+func (s *scan) extend(items []item) {
+	if len(s.segments) > 0 {
+		return
+	}
+	for _, next := range items {
+		if n := len(s.candidates); n == 0 || s.candidates[n-1].lane == next.lane && s.candidates[n-1].position < next.position {
+			s.candidates = append(s.candidates, next)
+		}
+	}
+}
