@@ -111,7 +111,7 @@ func TestOneItemWakesNoHerd(t *testing.T) {
 }
 
 func TestIdleConsumersStartTogether(t *testing.T) {
-	const consumers = 200
+	consumers := sized(100, 200)
 	for _, perPut := range []int{consumers, 10} {
 		simulate(t, func(w world) {
 			count, allAtWork := countTo(consumers)
@@ -183,7 +183,10 @@ func (w world) rate(sessions, items int) float64 {
 }
 
 func TestTheRateDoesNotFallWithMoreConsumers(t *testing.T) {
-	few, many, items := 20, sized(60, 200), sized(3000, 15_000)
+	if sized(0, 1) == 0 {
+		t.Skip("it takes 30,000 items")
+	}
+	const few, many, items = 20, 200, 15_000
 	rates := map[int]float64{}
 	for _, sessions := range []int{few, many} {
 		simulate(t, func(w world) { rates[sessions] = w.rate(sessions, items) })
