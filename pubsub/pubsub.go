@@ -158,7 +158,7 @@ func (t *Topic[T]) publish(ctx context.Context, messages []T, along []zkrecipes.
 
 // Stats describes a topic.
 type Stats struct {
-	Messages    int
+	Messages    int    // that are retained
 	Oldest, End Offset // of the oldest message, and the one after the newest
 }
 

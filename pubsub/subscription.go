@@ -25,7 +25,7 @@ type Offset int64
 
 // Message is one step of a subscription. Look at Err first.
 type Message[T any] struct {
-	Value  T
+	Value  T         // zero if Err is set
 	Offset Offset    // for a gap, where the topic goes on
 	Time   time.Time // when it was stored, by the server's clock
 	// Err is nil for a message. After [ErrGap] or [ErrUndecodable] the stream goes
@@ -118,7 +118,8 @@ func (s *Subscription[T]) Messages(ctx context.Context) iter.Seq[Message[T]] {
 		for ctx.Err() == nil {
 			if len(s.unread) > 0 {
 				entry := s.unread[0]
-				if s.unread = s.unread[1:]; !yield(s.message(entry)) {
+				s.unread = s.unread[1:]
+				if !yield(s.message(entry)) {
 					return
 				}
 				continue

@@ -238,7 +238,8 @@ func (c *claim) endDelivery(cause error) {
 
 // ended makes room for another claim.
 func (c *claim) ended() {
-	if c.counted.Swap(true) {
+	counted := c.counted.Swap(true)
+	if counted {
 		return
 	}
 	c.store.claims.Add(-1)

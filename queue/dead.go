@@ -22,12 +22,12 @@ const (
 // DeadLetter is an item that the queue has given up on. It stays until it is
 // requeued or discarded.
 type DeadLetter[T any] struct {
-	ID       int64 // of the letter, not of the item that it was
-	Value    T     // zero if Err is set
-	Err      error // why Data cannot be decoded
-	Data     []byte
-	Attempts int
-	Reason   string
+	ID       int64     // of the letter, not of the item that it was
+	Value    T         // zero if Err is set
+	Err      error     // why Data cannot be decoded
+	Data     []byte    // the item, as its codec wrote it
+	Attempts int       // that it has used
+	Reason   string    // why the last one failed
 	Time     time.Time // when it became a dead letter
 }
 

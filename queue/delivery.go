@@ -17,6 +17,7 @@ import (
 
 // Delivery is an item and the claim on it.
 type Delivery[T any] struct {
+	// Value is the decoded item.
 	Value T
 	// ID stays the same over an item's deliveries. Among the items of Put, it
 	// grows with their order.
@@ -122,7 +123,8 @@ func (d *Delivery[T]) NackAfter(ctx context.Context, delay time.Duration) error 
 }
 
 func (d *Delivery[T]) reject(ctx context.Context, reason string, delay time.Duration) error {
-	if d.settled.Swap(true) {
+	settled := d.settled.Swap(true)
+	if settled {
 		return nil
 	}
 	c := d.claim

@@ -173,7 +173,7 @@ func (q *Queue[T]) Len(ctx context.Context) (int, error) {
 // Stats describes a queue.
 type Stats struct {
 	Items       int // waiting, delayed or claimed
-	DeadLetters int
+	DeadLetters int // not yet requeued or discarded
 }
 
 // Inspect describes the queue at path, and returns false if nothing was ever put there.
