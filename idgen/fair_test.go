@@ -46,3 +46,14 @@ func TestANilOptionIsRefused(t *testing.T) {
 	_, err := idgen.New(zktest.New(t).DirectClient(), path, nil).Next(t.Context())
 	require.ErrorIs(t, err, zkrecipes.ErrInvalidArgument)
 }
+
+func TestTwoVersionedGeneratorsDoNotFailEachOthersWrites(t *testing.T) {
+	cost := contend.Measure(t, 2, 500, func(_ *testing.T, conn zkrecipes.Conn) contend.Call {
+		ids := idgen.NewVersioned(conn, "/ids")
+		return func(ctx context.Context) error {
+			_, err := ids.Next(ctx)
+			return err
+		}
+	})
+	require.Less(t, cost.Requests, 1.05)
+}

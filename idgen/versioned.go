@@ -41,7 +41,22 @@ type versions struct {
 	// Only serve uses these.
 	seen    bool  // version is set
 	version int32 // the last at which the node was known to be empty
-	alone   bool  // nobody else wrote between our last two requests
+	// wary is how many more replies must show no other writer before we count as alone.
+	// Two generators in step often see none once, and naming the version would then fail.
+	wary int
+}
+
+const quietReplies = 16
+
+func (v *versions) alone() bool { return v.seen && v.wary == 0 }
+
+// observe takes the version of a reply, and by how much we have moved it.
+func (v *versions) observe(version, own int32) {
+	v.wary = max(v.wary-1, 0)
+	if v.seen && version != v.version+own {
+		v.wary = quietReplies
+	}
+	v.seen, v.version = true, version
 }
 
 func (v *versions) next(ctx context.Context) (int64, error) {
@@ -66,7 +81,7 @@ func (v *versions) serve(rounds iter.Seq[*versionRound]) {
 	var written time.Time
 	for r := range rounds {
 		err := pacer.Wait(r.Context())
-		if err == nil && !v.alone && time.Since(written) >= replyLife {
+		if err == nil && !v.alone() && time.Since(written) >= replyLife {
 			err = v.look(r.Context())
 		}
 		if err != nil {
@@ -79,7 +94,7 @@ func (v *versions) serve(rounds iter.Seq[*versionRound]) {
 		if err == nil {
 			continue
 		}
-		v.alone, written = false, time.Time{}
+		v.wary, written = quietReplies, time.Time{}
 		if !errors.Is(err, zkrecipes.ErrBadVersion) && !retry.Is(err, retry.Unapplied) {
 			r.Fail(restartedIfMissing(err))
 		}
@@ -95,8 +110,7 @@ func (v *versions) look(ctx context.Context) error {
 	if err := cmp.Or(node.Err, suitsVersions(node.Stat)); err != nil {
 		return err
 	}
-	v.alone = !v.seen || node.Stat.Version == v.version
-	v.seen, v.version = true, node.Stat.Version
+	v.observe(node.Stat.Version, 0)
 	return nil
 }
 
@@ -111,20 +125,19 @@ func (v *versions) advance(r *versionRound) error {
 		return nil
 	}
 	ops := slices.Repeat([]zkrecipes.Op{zkrecipes.SetOp(v.path, nil, zkrecipes.AnyVersion)}, len(calls))
-	if v.alone {
+	if v.alone() {
 		ops[0].Version = v.version
 	}
 	commit, err := v.conn.Write(r.Context(), zkrecipes.Txn{Ops: ops, SameConnection: true, Repeatable: true})
 	if err != nil {
 		return err
 	}
-	v.alone = commit.Results[0].Stat.Version == v.version+1
 	for i, call := range calls {
 		set := commit.Results[i]
 		if set.Stat.Version < 0 {
 			set.Err = errOutOfBits
 		}
-		v.version, v.alone = set.Stat.Version, v.alone && set.Err == nil
+		v.observe(set.Stat.Version, 1)
 		r.Answer(call, int64(set.Stat.Version), set.Err)
 	}
 	return nil

@@ -119,6 +119,15 @@ func meeting(s *scene) {
 	entered := zktest.Go(func() error { return first.Enter(s.ctx) })
 	require.NoError(s, second.Enter(s.ctx))
 	require.NoError(s, zktest.Receive(s, entered))
+	// The nodes rest once each member has pinned the tally.
+	zktest.EventuallyEqual(s, 2, func() (pins int) {
+		names, _ := s.owner.Children(s.ctx, dir)
+		for _, name := range names {
+			below, _ := s.owner.Children(s.ctx, dir+"/"+name)
+			pins += len(below)
+		}
+		return pins
+	})
 	s.refuses(func(c client) []error { return []error{barrier.NewDouble(c, dir, 2).Enter(s.ctx)} })
 	left := zktest.Go(func() error { return first.Leave(s.ctx) })
 	require.NoError(s, second.Leave(s.ctx))
