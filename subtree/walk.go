@@ -147,28 +147,21 @@ func (w *walker) pick() (picked []*step) {
 
 func (w *walker) readAhead(ctx context.Context) error {
 	picked := w.pick()
-	// Listings that are neighbours share a request.
-	queries := queriesFor(picked, zkrecipes.ChildrenQuery)
-	if w.options.ACL {
-		queries = append(queries, queriesFor(picked, zkrecipes.ACLQuery)...)
-	} else if w.options.Stat || w.options.Data {
-		queries = append(queries, queriesFor(picked, zkrecipes.StatQuery)...)
+	small, err := w.areSmall(ctx, picked)
+	if err != nil {
+		return err
 	}
-	results, err := w.conn.Read(ctx, queries...)
+	if small {
+		err = w.readSmall(ctx, picked)
+	} else {
+		err = w.readEach(ctx, picked)
+	}
 	if err != nil {
 		return err
 	}
 	widest := map[int]int{}
-	for i, s := range picked {
-		s.err, s.node.Children = results[i].Err, slices.Sorted(slices.Values(results[i].Children))
+	for _, s := range picked {
 		widest[s.node.Depth] = max(widest[s.node.Depth], len(s.node.Children))
-		if len(results) > len(picked) {
-			detail := results[len(picked)+i]
-			s.node.Stat, s.node.ACL = detail.Stat, detail.ACL
-			if s.err == nil {
-				s.err = detail.Err
-			}
-		}
 	}
 	for depth, width := range widest {
 		w.widths[depth] = max(width, w.width(depth)/16, 1)
