@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -16,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/zkrecipes/zkrecipes"
-	"github.com/zkrecipes/zkrecipes/internal/server/faults"
 	"github.com/zkrecipes/zkrecipes/internal/testing/zktest"
 	"github.com/zkrecipes/zkrecipes/lock"
 )
@@ -50,15 +50,29 @@ func TestOverlappingAttemptsLeaveOneSession(t *testing.T) {
 
 func TestAServerThatWakesLateKeepsNoSession(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
-		var frozen faults.Link
-		thaw := frozen.PauseHandshakes()
-		n.mock("127.0.0.2:2181", func(conn net.Conn) { n.relay(frozen.Wrap(conn), nil) })
-		for range 20 {
+		thawed := make(chan struct{})
+		var granted atomic.Bool
+		// It serves all that it was sent, although its replies have nowhere to go.
+		n.mock("127.0.0.2:2181", func(conn net.Conn) {
+			requests, _ := io.ReadAll(conn)
+			<-thawed
+			server, err := n.server.Dial(t.Context(), "", "")
+			if !assert.NoError(t, err) {
+				return
+			}
+			defer server.Close()
+			_, _ = server.Write(requests)
+			_ = server.SetReadDeadline(time.Now().Add(time.Second / 2))
+			if replies, _ := io.ReadAll(server); len(replies) > 0 {
+				granted.Store(true)
+			}
+		})
+		for range 50 {
 			require.NoError(t, n.connect(threeServers).Close())
 		}
-		thaw()
+		close(thawed)
 		time.Sleep(time.Second)
-		require.NotZero(t, frozen.SessionID())
+		require.True(t, granted.Load())
 		assert.Zero(t, n.server.Stats().Sessions)
 	})
 }
