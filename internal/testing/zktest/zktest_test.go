@@ -58,11 +58,18 @@ func TestExpireBehindABlackholeRemovesEphemerals(t *testing.T) {
 
 func TestChaosStrikesInEveryWayAndAllowsProgress(t *testing.T) {
 	ctx, client := zktest.Context(t), zktest.New(t).Client()
-	stop := zktest.Chaos{Seed: 1, Every: time.Millisecond}.Start(t, client)
-	for sessions := map[int64]bool{}; len(sessions) < 6; sessions[client.SessionID()] = true {
-		_, _ = client.Set(ctx, "/", nil, zkrecipes.AnyVersion)
-		require.NoError(t, ctx.Err())
+	// Which turns are skipped depends on timing, so one run may lack a kind.
+	var all zktest.Injected
+	for seed := uint64(1); min(all.Cuts, all.LostReplies, all.Expiries) == 0; seed++ {
+		require.Less(t, seed, uint64(10), "%+v", all)
+		stop := zktest.Chaos{Seed: seed, Every: time.Millisecond}.Start(t, client)
+		for sessions := map[int64]bool{}; len(sessions) < 6; sessions[client.SessionID()] = true {
+			_, _ = client.Set(ctx, "/", nil, zkrecipes.AnyVersion)
+			require.NoError(t, ctx.Err())
+		}
+		injected := stop()
+		all.Cuts += injected.Cuts
+		all.LostReplies += injected.LostReplies
+		all.Expiries += injected.Expiries
 	}
-	injected := stop()
-	require.Positive(t, min(injected.Cuts, injected.LostReplies, injected.Expiries), "%+v", injected)
 }
