@@ -173,3 +173,28 @@ func TestASuspendEndsHoldsAndGuardsOnResume(t *testing.T) {
 		})
 	}
 }
+
+// Pausing is not enough: the same burst would be throttled after each pause.
+func TestManyCallersKeepAThrottlingServerBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, relay := connectByRelay(t, zkrecipestest.NewServer(t))
+		relay.set(func(request wire.RequestHeader, _ []byte) action {
+			if request.Op != wire.OpExists {
+				return action{drop: request.Op == wire.OpPing}
+			}
+			return action{answer: true, code: wire.ErrNoNode, work: time.Millisecond}
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		var answered atomic.Int64
+		inParallel(64, func(int) {
+			for ctx.Err() == nil {
+				if _, _, err := client.Exists(ctx, "/n"); err == nil {
+					answered.Add(1)
+				}
+			}
+		})
+		time.Sleep(time.Second)
+		require.Greater(t, int(answered.Load()), 2400, "the server has time for 3,000")
+	})
+}

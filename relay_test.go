@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/wire"
@@ -25,7 +26,10 @@ type action struct {
 	drop   bool
 	answer bool
 	code   wire.ErrCode
+	work   time.Duration // what the answer takes, unless the request has waited so long that it is throttled
 }
+
+const throttledAfter = 10 * time.Millisecond
 
 func (r *relay) set(rule func(wire.RequestHeader, []byte) action) {
 	r.mu.Lock()
@@ -81,17 +85,38 @@ func connectByRelay(t *testing.T, server *zkrecipestest.Server, options ...zkrec
 
 func (r *relay) requests(from, to net.Conn) {
 	defer to.Close()
+	type arrival struct {
+		frame []byte
+		at    time.Time
+	}
+	queue := make(chan arrival, 1024)
+	go func() {
+		defer close(queue)
+		for {
+			frame, err := wire.ReadFrame(from, nil, wire.MaxFrame)
+			if err != nil {
+				return
+			}
+			queue <- arrival{frame, time.Now()}
+		}
+	}()
 	for handshake := true; ; handshake = false {
-		frame, err := wire.ReadFrame(from, nil, wire.MaxFrame)
-		if err != nil {
+		arrived, open := <-queue
+		if !open {
 			return
 		}
+		frame := arrived.frame
 		var header wire.RequestHeader
 		decoder := wire.Decoder(frame)
 		decoder.RequestHeader(&header)
 		var next action
 		if !handshake {
 			next = r.decide(header, frame)
+		}
+		if next.work > 0 && time.Since(arrived.at) > throttledAfter {
+			next.code = wire.ErrThrottled
+		} else {
+			time.Sleep(next.work)
 		}
 		if next.answer {
 			var reply wire.Codec

@@ -45,6 +45,7 @@ func (s *Session) startFlight() (progress bool) {
 	}
 	next := planFlight(q.all(), limits{
 		batchBytes:  min(maxMergedBytes, s.config.MaxRequest/2),
+		batches:     min(s.throttle.window, maxMergedOps),
 		batchWrites: q.failures.batchWrites(),
 		quota:       s.quotas,
 		receipts:    len(s.receipts.usable()),

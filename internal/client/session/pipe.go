@@ -165,7 +165,7 @@ func (s *Session) receive(header wire.ReplyHeader, body []byte, tooLarge error) 
 	case answer.throttled():
 		p.remove(place)
 		s.lastHeard = time.Now()
-		s.slowDown()
+		s.slowDown(asked.sent)
 		asked.settle(&answer)
 	case code.Transient():
 		s.disconnect(fmt.Errorf("the server answered with code %d", code))
@@ -173,6 +173,7 @@ func (s *Session) receive(header wire.ReplyHeader, body []byte, tooLarge error) 
 		s.end(zkconn.ErrSessionExpired)
 	default:
 		p.remove(place)
+		s.throttle.served()
 		s.heard(asked.sent, answer.passedQuorum)
 		s.client.metrics.answered(isWrite(asked.code), s.lastHeard.Sub(asked.sent))
 		asked.settle(&answer)

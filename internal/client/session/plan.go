@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 )
@@ -51,6 +52,7 @@ func (b *batch) firstOp() int {
 // limits is what the next flight may hold.
 type limits struct {
 	batchBytes  int // of its log record
+	batches     int // or 0 for the most
 	batchWrites int // below maxMergedOps while writes often fail
 	quota       quotas
 	receipts    int
@@ -115,7 +117,7 @@ func (p *plan) add(w *write, room limits) obstacle {
 			return flightFull
 		case room.merges(last, w):
 			b = last
-		case room.isLast(last) || n == maxMergedOps || p.bytes > maxFlightBytes:
+		case room.isLast(last) || n == cmp.Or(room.batches, maxMergedOps) || p.bytes > maxFlightBytes:
 			return flightFull
 		}
 	}

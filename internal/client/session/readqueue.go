@@ -93,7 +93,7 @@ func (s *Session) failReads(cause error) {
 // sendReads gives the calls turns, so that a long one does not hold up the rest.
 func (s *Session) sendReads() {
 	q, out := &s.reads, readSender{session: s}
-	for len(q.calls) > 0 && q.budget.hasRoom() {
+	for len(q.calls) > 0 && s.hasRoomForReads() {
 		call := q.calls[0]
 		q.calls[0], q.calls = nil, q.calls[1:]
 		if !call.finished {

@@ -20,7 +20,7 @@ func (o *readSender) addSome(call *readCall) {
 		call.pipe, call.sent, call.answered = s.pipe, 0, 0
 	}
 	var added cost
-	for call.sent < len(call.reads) && (!long || s.reads.budget.hasRoom() && !s.reads.budget.fillsRequest(added)) {
+	for call.sent < len(call.reads) && (!long || s.hasRoomForReads() && !s.reads.budget.fillsRequest(added)) {
 		added = added.plus(o.add(call, long))
 	}
 }
