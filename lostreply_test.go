@@ -162,3 +162,32 @@ func TestAWriteForOneConnectionIsSettledButNeverSentOnAnother(t *testing.T) {
 	f.Heal()
 	require.EqualValues(t, 1, f.stat("/n").Version)
 }
+
+// The directory is purged, so the session's next contender gets the name of its last.
+func TestAGuardDoesNotPassOnANamesakeFromItsOwnFlight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, ctx := zkrecipestest.Connect(t), t.Context()
+		operator := client.Server.Connect(t)
+		session, err := client.Session(ctx)
+		require.NoError(t, err)
+		join := zkrecipes.CreateOp("/line/lock-"+session.Name()+"-", nil, zkrecipes.WithMode(zkrecipes.EphemeralSequential), zkrecipes.WithParents())
+		results, err := client.Transact(ctx, join)
+		require.NoError(t, err)
+		require.NoError(t, operator.DeleteAll(ctx, "/line"))
+		_, err = operator.Create(ctx, "/line", nil)
+		require.NoError(t, err)
+
+		paused := client.Link.Hold(embedded.Creates("/first"))
+		var writes []<-chan error
+		for _, op := range []zkrecipes.Op{zkrecipes.CreateOp("/first", nil), join, results[0].Node.Guard()} {
+			writes = append(writes, zktest.Go(func() error {
+				_, err := client.Transact(ctx, op)
+				return err
+			}))
+			synctest.Wait()
+		}
+		paused.Release()
+		require.NoError(t, <-writes[1])
+		require.ErrorIs(t, <-writes[2], zkrecipes.ErrLost)
+	})
+}

@@ -92,6 +92,7 @@ type plan struct {
 	obstacle obstacle
 
 	bytes, receipts, pathBytes, underQuota int
+	creates                                map[string]bool // the paths of its ephemeral creates, less any sequence number
 }
 
 // planFlight decides what leaves next. It changes nothing.
@@ -110,6 +111,9 @@ func planFlight(queue iter.Seq[*write], room limits) (p plan) {
 }
 
 func (p *plan) add(w *write, room limits) obstacle {
+	if slices.ContainsFunc(w.guards, p.mayReplace) {
+		return flightFull
+	}
 	b := &batch{}
 	if n := len(p.batches); n > 0 {
 		switch last := p.batches[n-1]; {
@@ -138,9 +142,31 @@ func (p *plan) add(w *write, room limits) obstacle {
 		p.batches = append(p.batches, b)
 	}
 	b.add(w)
+	p.noteCreates(w)
 	if underQuota {
 		p.underQuota++
 	}
 	p.bytes, p.receipts, p.pathBytes = p.bytes+len(w.encoded), receipts, pathBytes
 	return noObstacle
+}
+
+func (p *plan) noteCreates(w *write) {
+	for i := range w.ops {
+		if !w.ops[i].Mode.IsEphemeral() {
+			continue
+		}
+		if p.creates == nil {
+			p.creates = map[string]bool{}
+		}
+		p.creates[w.ops[i].Path] = true
+	}
+}
+
+// mayReplace reports whether the flight could create a node of the guard's name.
+// An operator purges a line, so its numbers start again. Our next contender gets
+// the name of our holder, and the holder's guard, right behind it, passes. In
+// the next flight we know better.
+func (p *plan) mayReplace(g guard) bool {
+	path := g.node.path
+	return p.creates[path] || p.creates[path[:max(len(path)-sequenceDigits, 0)]]
 }
