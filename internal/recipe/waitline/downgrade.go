@@ -3,6 +3,7 @@ package waitline
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/zkrecipes/zkrecipes"
 	"github.com/zkrecipes/zkrecipes/internal/zpath"
@@ -62,12 +63,19 @@ func (l *Line) takeOver(ctx context.Context, old *zkrecipes.OwnedNode, created, 
 	if children.Err != nil {
 		return nil, children.Err
 	}
+	if created.Node == nil {
+		return nil, zkrecipes.ErrLost
+	}
 	// Waiters of this session must see the new node before the old one is vacated.
-	// One that joins later lists for itself.
+	// The listing stays shared while that node stands: a writer may have joined and
+	// listed before us, and get to look only afterwards, when the old node is gone.
 	shared, unshare := shareListing(old)
-	defer unshare()
+	go func() {
+		<-created.Node.Gone()
+		unshare()
+	}()
 	shared.observe(old.Session(), children)
-	if old.Vacated() || created.Node == nil {
+	if old.Vacated() || !slices.Contains(children.Children, zpath.Base(created.Path)) {
 		return nil, zkrecipes.ErrLost
 	}
 	return l.Grant(ctx, created.Node, created.Path, zkrecipes.RemoveOnLoss)
