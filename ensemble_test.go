@@ -198,3 +198,12 @@ func TestManyCallersKeepAThrottlingServerBusy(t *testing.T) {
 		require.Greater(t, int(answered.Load()), 2400, "the server has time for 3,000")
 	})
 }
+
+func TestASuspendEndsAHoldOnEitherServer(t *testing.T) {
+	var slept atomic.Int64
+	f := setUp(t, zkrecipes.WithWallClock(func(now time.Time) time.Time { return now.Round(0).Add(time.Duration(slept.Load())) }))
+	hold := acquire(t, f)
+	slept.Add(int64(time.Hour))
+	zktest.Receive(t, hold.Context().Done())
+	require.ErrorIs(t, context.Cause(hold.Context()), zkrecipes.ErrLost)
+}
