@@ -70,6 +70,7 @@ func countTo(n int) (func(context.Context, string) error, <-chan struct{}) {
 }
 
 func (w world) timeUntil(reached <-chan struct{}) time.Duration {
+	defer contend.OneThread()()
 	began := time.Now()
 	zktest.Receive(w, reached)
 	return time.Since(began)

@@ -4,6 +4,7 @@ package contend
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -32,10 +33,18 @@ func WarmUp(t *testing.T, client *zkrecipestest.Client) {
 	require.NoError(t, err)
 }
 
+// OneThread is for measuring in simulated time. Callers share a request if they are
+// back after a few yields, which on several threads depends on the machine's load.
+func OneThread() (restore func()) {
+	threads := runtime.GOMAXPROCS(1)
+	return func() { runtime.GOMAXPROCS(threads) }
+}
+
 // Measure has each of the sessions make so many calls without a break. A session
 // that has finished no longer counts, though it may go on watching the others.
 func Measure(t *testing.T, sessions, each int, open Open) (cost Cost) {
 	const roundTrip = 2 * time.Millisecond
+	defer OneThread()()
 	synctest.Test(t, func(t *testing.T) {
 		server := zkrecipestest.NewServer(t)
 		clients, calls := make([]*zkrecipestest.Client, sessions), make([]Call, sessions)
